@@ -18,7 +18,7 @@ pub struct Args {
     #[arg(long)]
     framework: bool,
 
-    /// A command that you are about to run. It is not run, and this version does not examine it
+    /// A training, serving or install command to check against this machine. It is read, and never run
     #[arg(last = true, value_name = "COMMAND")]
     command: Vec<std::ffi::OsString>,
 }
@@ -26,10 +26,8 @@ pub struct Args {
 pub fn run(options: &Options, args: &Args) -> Result<Reply> {
     let tests = args.self_test || args.framework;
     let database = if tests { options.database()? } else { options.database_for_facts()? };
-    let mut session = Session::open(options, Depth::Usual)?;
+    let mut session = Session::for_command(options, Depth::Usual, &args.command)?;
     let verdicts =
         if tests { session.self_test(Kernels::Embedded, args.framework)? } else { Verdicts::default() };
-    let mut report = session.report(&database, &verdicts);
-    report.unchecked.extend((!args.command.is_empty()).then(|| "the command".to_owned()));
-    Ok(options.reply(&report))
+    Ok(options.reply(&session.report(&database, &verdicts)))
 }

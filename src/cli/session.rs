@@ -19,10 +19,15 @@ pub struct Session<'a> {
     pub host: Host,
     pub machine: Machine,
     pub intent: Intent,
+    has_command: bool,
 }
 
 impl<'a> Session<'a> {
     pub fn open(options: &'a Options, depth: Depth) -> Result<Self> {
+        Self::for_command(options, depth, &[])
+    }
+
+    pub fn for_command(options: &'a Options, depth: Depth, command: &[std::ffi::OsString]) -> Result<Self> {
         let mut host = Host::current(Duration::from_secs(options.timeout));
         // Assumed variables also steer the probes: another CUDA_HOME is another nvcc to look at.
         for assumption in &options.assume {
@@ -40,7 +45,7 @@ impl<'a> Session<'a> {
         };
         assume::apply(&mut machine, &options.assume);
         let intent = Intent { features: options.features.clone(), ..Intent::default() };
-        Ok(Self { options, host, machine, intent })
+        Ok(Self { options, host, machine, intent, has_command: !command.is_empty() })
     }
 
     pub fn is_probed(&self) -> bool {
@@ -69,6 +74,8 @@ impl<'a> Session<'a> {
     pub fn report(&self, database: &Database, verdicts: &Verdicts) -> Report {
         let mut case = Case::new(&self.machine, &self.intent, &verdicts.results);
         case.compiled = verdicts.compiled;
-        Report::new(&case, database.evaluate(&case))
+        let mut report = Report::new(&case, database.evaluate(&case));
+        report.unchecked.extend(self.has_command.then(|| "the command".to_owned()));
+        report
     }
 }

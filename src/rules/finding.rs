@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::schema::{Cause, Severity, Stage};
+use crate::facts::Location;
 
 #[derive(Clone, Debug)]
 pub struct Finding {
@@ -18,6 +19,8 @@ pub struct Finding {
     pub sources: Vec<String>,
     /// Where its signature matched.
     pub place: Option<Place>,
+    /// The user's own file that it is about, such as a script or a config.
+    pub location: Option<Location>,
     /// It rests on a line that has many causes.
     pub is_vague: bool,
     /// Findings that follow from this one.

@@ -55,6 +55,7 @@ impl View<'_> {
             evidence: quoted.into_iter().chain(facts.iter().filter_map(|name| self.evidence(name))).collect(),
             fix: rule.fix.iter().filter_map(|fix| self.advice(fix)).chain(how_to_tell).collect(),
             place: None,
+            location: None,
             is_vague: rule.basis == Basis::Symptom,
             sources: rule.sources.clone(),
             symptoms: Vec::new(),
