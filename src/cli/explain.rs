@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 
 use super::Reply;
 use super::options::Options;
-use super::session::Session;
+use super::session::{Command, Session};
 use crate::facts::{Machine, assume};
 use crate::host::files;
 use crate::logs::{self, Scan, Scanner};
@@ -21,7 +21,7 @@ pub struct Args {
     #[arg(value_name = "LOG", default_value = "-")]
     log: PathBuf,
 
-    /// The command that failed. It is not run, and this version does not examine it
+    /// The command that failed. It is read, and never run
     #[arg(last = true, value_name = "COMMAND")]
     command: Vec<std::ffi::OsString>,
 }
@@ -30,21 +30,33 @@ pub fn run(options: &Options, args: &Args) -> Result<Reply> {
     let database = options.database()?;
     let scan = read(&database, args)?;
     let intent = Intent { features: options.features.clone(), ..Intent::default() };
-    let judge = |mut machine: Machine, is_probed: bool| {
-        assume::apply_from_log(&mut machine, &scan.assumptions());
-        assume::apply(&mut machine, &options.assume);
-        let mut case = Case::new(&machine, &intent, &[]).with_log(Some(&scan));
-        case.is_probed = is_probed;
-        Report::new(&case, database.evaluate(&case))
+    let restate = |machine: &mut Machine| {
+        assume::apply_from_log(machine, &scan.assumptions());
+        assume::apply(machine, &options.assume);
     };
-    let on_its_own = judge(Machine::default(), false);
+    let judge = |session: Option<Session>| {
+        let is_probed = session.is_some();
+        let (mut machine, command) = session.map(|session| (session.machine, session.command)).unzip();
+        let machine = machine.get_or_insert_default();
+        restate(machine);
+        let command = command.unwrap_or_else(|| Command::read(&args.command, options, machine, None));
+        let mut report = command.judge(machine, &intent, restate, |machine, intent, job| {
+            let mut case = Case::new(machine, intent, &[]).with_log(Some(&scan));
+            (case.job, case.is_probed) = (job, is_probed);
+            Report::new(&case, database.evaluate(&case))
+        });
+        // Against a log, most of a machine is unknown as a matter of course.
+        report.unchecked = command.unknown();
+        report
+    };
+    let on_its_own = judge(None);
     let (mut report, about) = match &scan.pasted_report {
         _ if options.no_probe && options.snapshot.is_none() => (on_its_own, None),
         Some(kind) if options.snapshot.is_none() => (
             on_its_own,
             Some(format!("It holds the output of {kind}, so the facts are its own and not this machine's.")),
         ),
-        _ => match judge(Session::open(options, Depth::Usual)?.machine, true) {
+        _ => match judge(Some(Session::for_command(options, Depth::Usual, &args.command)?)) {
             here if explains(&on_its_own) && !explains(&here) => (
                 on_its_own,
                 Some("This machine could not have produced it, so only its own facts were used.".to_owned()),
@@ -53,7 +65,6 @@ pub fn run(options: &Options, args: &Args) -> Result<Reply> {
         },
     };
     report.log = Some(LogSummary::new(&scan, &report.findings, about));
-    report.unchecked = Vec::from_iter((!args.command.is_empty()).then(|| "the command".to_owned()));
     Ok(options.reply(&report))
 }
 

@@ -1,8 +1,12 @@
 //! Gathers the facts that a command works on, and runs self-tests against them.
 
+mod command;
+
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+
+pub use command::Command;
 
 use super::options::Options;
 use crate::facts::Machine;
@@ -19,7 +23,7 @@ pub struct Session<'a> {
     pub host: Host,
     pub machine: Machine,
     pub intent: Intent,
-    has_command: bool,
+    pub command: Command,
 }
 
 impl<'a> Session<'a> {
@@ -45,7 +49,9 @@ impl<'a> Session<'a> {
         };
         assume::apply(&mut machine, &options.assume);
         let intent = Intent { features: options.features.clone(), ..Intent::default() };
-        Ok(Self { options, host, machine, intent, has_command: !command.is_empty() })
+        let is_probed = options.snapshot.is_none() && !options.no_probe;
+        let command = Command::read(command, options, &machine, is_probed.then_some(&host));
+        Ok(Self { options, host, machine, intent, command })
     }
 
     pub fn is_probed(&self) -> bool {
@@ -72,10 +78,15 @@ impl<'a> Session<'a> {
     }
 
     pub fn report(&self, database: &Database, verdicts: &Verdicts) -> Report {
-        let mut case = Case::new(&self.machine, &self.intent, &verdicts.results);
-        case.compiled = verdicts.compiled;
-        let mut report = Report::new(&case, database.evaluate(&case));
-        report.unchecked.extend(self.has_command.then(|| "the command".to_owned()));
-        report
+        let restate = |machine: &mut Machine| {
+            // The hardware stays as it is, because a caller may have put another GPU in it.
+            let software = self.options.assume.iter().filter(|assumption| !assumption.replaces_hardware());
+            assume::apply(machine, &software.cloned().collect::<Vec<_>>());
+        };
+        self.command.judge(&self.machine, &self.intent, restate, |machine, intent, job| {
+            let mut case = Case::new(machine, intent, &verdicts.results);
+            (case.job, case.compiled) = (job, verdicts.compiled);
+            Report::new(&case, database.evaluate(&case))
+        })
     }
 }

@@ -15,6 +15,7 @@ const RECORDED: &[&str] = &[
     "CUDAARCHS",
     "CUDACXX",
     "CUDAHOSTCXX",
+    "CUDA_DEVICE_MAX_CONNECTIONS",
     "CUDA_DEVICE_ORDER",
     "CUDA_DISABLE_PTX_JIT",
     "CUDA_FORCE_PTX_JIT",
@@ -22,6 +23,8 @@ const RECORDED: &[&str] = &[
     "CUDA_PATH",
     "CUDA_VISIBLE_DEVICES",
     "CXX",
+    "DS_ALLOW_DEPRECATED_FP16",
+    "DS_IGNORE_CUDA_DETECTION",
     "DS_SKIP_CUDA_CHECK",
     "LD_LIBRARY_PATH",
     "LD_PRELOAD",
@@ -55,6 +58,22 @@ pub struct Environment(BTreeMap<String, Option<String>>);
 impl Environment {
     pub fn record(read: impl Fn(&str) -> Option<String>) -> Self {
         Self(RECORDED.iter().map(|name| ((*name).to_owned(), read(name))).collect())
+    }
+
+    pub fn is_recorded(name: &str) -> bool {
+        RECORDED.contains(&name)
+    }
+
+    pub fn set_variables(&self) -> BTreeMap<String, String> {
+        self.0.iter().filter_map(|(name, value)| Some((name.clone(), value.clone()?))).collect()
+    }
+
+    pub fn forget(&mut self, name: &str) {
+        self.0.remove(name);
+    }
+
+    pub fn forget_unset(&mut self) {
+        self.0.retain(|_, value| value.is_some());
     }
 
     pub fn fact(&self, name: &str) -> Fact<String> {

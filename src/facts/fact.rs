@@ -19,6 +19,27 @@ impl<T> Default for Fact<T> {
     }
 }
 
+impl Fact<bool> {
+    pub fn is_true(&self) -> bool {
+        self.value() == Some(&true)
+    }
+
+    pub fn is_false(&self) -> bool {
+        self.value() == Some(&false)
+    }
+
+    /// True if either is, with the source of the one that is.
+    pub fn either(self, other: Self) -> Self {
+        if self.is_true() || other.is_false() || other.is_absent() {
+            self
+        } else if other.is_true() || !self.is_unknown() {
+            other
+        } else {
+            self
+        }
+    }
+}
+
 impl<T> Fact<T> {
     pub fn known(value: T, source: impl Into<String>) -> Self {
         Self::Known { value, source: source.into() }
@@ -98,6 +119,21 @@ impl<T> Fact<T> {
     /// A part of the value, absent where the value has none.
     pub fn part<'a, U>(&'a self, select: impl FnOnce(&'a T) -> Option<U>) -> Fact<U> {
         self.and_then(|value| Fact::found(select(value), self.origin()))
+    }
+
+    /// Both values, with this one's source.
+    pub fn zip<'a, U>(&'a self, other: &'a Fact<U>) -> Fact<(&'a T, &'a U)> {
+        self.and_then(|own| other.and_then(|other| Fact::known((own, other), self.origin())))
+    }
+
+    /// This fact, or the fallback where it is absent.
+    pub fn or(self, fallback: impl FnOnce() -> Self) -> Self {
+        if self.is_absent() { fallback() } else { self }
+    }
+
+    /// What a program takes when the setting is not given.
+    pub fn or_default(self, default: T) -> Self {
+        self.or(|| Self::known(default, "the default"))
     }
 
     /// This fact if it is known or absent, else the fallback.

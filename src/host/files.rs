@@ -19,10 +19,14 @@ pub fn open_regular(path: &Path) -> io::Result<File> {
 
 /// `None` when the file cannot be read: probes then report what depends on it as unknown.
 pub fn read(path: impl AsRef<Path>) -> Option<Vec<u8>> {
-    let file = open_regular(path.as_ref()).ok()?;
-    let mut bytes = Vec::with_capacity(file.metadata().ok()?.len().min(MAX_BYTES) as usize + 1);
-    file.take(MAX_BYTES).read_to_end(&mut bytes).ok()?;
-    Some(bytes)
+    read_up_to(path.as_ref(), MAX_BYTES).ok()
+}
+
+pub fn read_up_to(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    let file = open_regular(path)?;
+    let mut bytes = Vec::with_capacity(file.metadata()?.len().min(limit) as usize + 1);
+    file.take(limit).read_to_end(&mut bytes)?;
+    Ok(bytes)
 }
 
 pub fn read_text(path: impl AsRef<Path>) -> Option<String> {

@@ -5,10 +5,11 @@ pub mod files;
 pub mod process;
 pub mod window;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 /// Puts `/proc`, `/sys`, `/dev`, `/opt` and `/usr` under another folder, so that tests can stage a machine.
@@ -21,12 +22,34 @@ pub struct Host {
     /// How long a program or a driver call may take to answer.
     pub timeout: Duration,
     started: Instant,
+    /// What each program has answered, by its real path, the name that it was called by, and the question.
+    answers: Arc<Mutex<HashMap<Vec<OsString>, process::Output>>>,
+    may_run: bool,
 }
 
 impl Host {
     pub fn current(timeout: Duration) -> Self {
         let sysroot = std::env::var_os(SYSROOT_VARIABLE).map_or_else(|| "/".into(), PathBuf::from);
-        Self { vars: std::env::vars_os().collect(), sysroot, timeout, started: Instant::now() }
+        Self {
+            vars: std::env::vars_os().collect(),
+            sysroot,
+            timeout,
+            started: Instant::now(),
+            answers: Arc::default(),
+            may_run: true,
+        }
+    }
+
+    /// A copy whose `ask` starts nothing, and only repeats earlier answers.
+    pub fn without_running(&self) -> Self {
+        Self { may_run: false, ..self.clone() }
+    }
+
+    pub fn variables(&self) -> BTreeMap<String, String> {
+        self.vars
+            .iter()
+            .map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into()))
+            .collect()
     }
 
     pub fn var(&self, name: &str) -> Option<&OsStr> {
@@ -78,6 +101,18 @@ impl Host {
     /// Asks a tool a quick question. All questions share one deadline, so hung tools do not add up.
     pub fn ask(&self, program: &Path, args: &[impl AsRef<OsStr>]) -> process::Output {
         let left = self.timeout.saturating_sub(self.started.elapsed()).max(Duration::from_secs(1));
-        process::run(self.command(program).args(args), left)
+        let names = [files::real(program).into(), program.file_name().unwrap_or_default().to_owned()];
+        let question: Vec<OsString> =
+            names.into_iter().chain(args.iter().map(|arg| arg.as_ref().to_owned())).collect();
+        let answers = || self.answers.lock().unwrap_or_else(PoisonError::into_inner);
+        if !self.may_run {
+            return answers()
+                .get(&question)
+                .cloned()
+                .unwrap_or(process::Output::empty(process::Ending::NotAsked));
+        }
+        let answer = process::run(self.command(program).args(args), left);
+        answers().insert(question, answer.clone());
+        answer
     }
 }

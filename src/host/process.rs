@@ -25,6 +25,8 @@ pub enum Ending {
     Signalled(i32),
     TimedOut(Duration),
     NotStarted(String),
+    /// Only a command that is being checked names the program, so it is not run.
+    NotAsked,
 }
 
 impl fmt::Display for Ending {
@@ -37,10 +39,12 @@ impl fmt::Display for Ending {
             },
             Self::TimedOut(limit) => write!(f, "no answer within {:.0} s", limit.as_secs_f64()),
             Self::NotStarted(reason) => f.write_str(reason),
+            Self::NotAsked => f.write_str("it is not run, as only the command names it"),
         }
     }
 }
 
+#[derive(Clone)]
 pub struct Output {
     pub ending: Ending,
     pub stdout: String,
@@ -48,6 +52,10 @@ pub struct Output {
 }
 
 impl Output {
+    pub fn empty(ending: Ending) -> Self {
+        Self { ending, stdout: String::new(), stderr: String::new() }
+    }
+
     pub fn succeeded(&self) -> bool {
         self.ending == Ending::Exited(0)
     }
@@ -73,10 +81,7 @@ pub fn run_patiently(command: &mut Command, timeout: Duration, heartbeat: Option
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
     let (mut child, group) = match ProcessGroup::spawn(command) {
         Ok(started) => started,
-        Err(error) => {
-            let ending = Ending::NotStarted(error.to_string());
-            return Output { ending, stdout: String::new(), stderr: String::new() };
-        }
+        Err(error) => return Output::empty(Ending::NotStarted(error.to_string())),
     };
     let mut streams = [Stream::new(child.stdout.take()), Stream::new(child.stderr.take())];
     let mut deadline = Instant::now() + timeout;

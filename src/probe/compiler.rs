@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::facts::{Compiler, CompilerFamily, CompilerId, Fact, Machine, Version};
 use crate::formats::text::define;
+use crate::host::process::Ending;
 use crate::host::{Host, files};
 use crate::parallel;
 use crate::toolchain::{Role, Setup};
@@ -106,6 +107,7 @@ fn identify(host: &Host, command: &str, role: Role) -> Compiler {
             let answer = host.ask(path, &words);
             match from_macros(&answer.stdout) {
                 Some(id) => Fact::known(id, path.display().to_string()),
+                None if answer.ending == Ending::NotAsked => Fact::unknown(answer.complaint()),
                 None if answer.succeeded() => {
                     Fact::unknown(format!("{} is neither gcc nor clang", path.display()))
                 }

@@ -2,6 +2,7 @@
 
 mod artefacts;
 mod binaries;
+mod chosen;
 mod compiler;
 mod driver;
 mod gpu_code;
@@ -18,6 +19,7 @@ use std::thread::scope;
 use anyhow::Result;
 
 pub use artefacts::probe as artefacts;
+pub use chosen::{STEERING, software_chosen_by};
 pub use driver::record_start;
 
 use crate::facts::{Environment, Machine};

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::facts::{Fact, Machine, Toolkit, ToolkitKind, Version};
 use crate::formats::{host_config, nvcc};
+use crate::host::process::Ending;
 use crate::host::{Host, files};
 use crate::parallel;
 
@@ -85,6 +86,7 @@ fn describe(host: &Host, mut toolkit: Toolkit) -> Toolkit {
     let (answer, listing) = (&answers[0], &answers[1]);
     toolkit.version = match nvcc::version(&answer.stdout) {
         Some(version) => Fact::known(version, &source),
+        None if answer.ending == Ending::NotAsked => Fact::stated(version_inside(&program), &source),
         None if answer.succeeded() => Fact::unknown(format!("{source} --version names no release")),
         None => Fact::absent(format!("{source} --version: {}", answer.complaint())),
     };
@@ -121,6 +123,15 @@ fn describe(host: &Host, mut toolkit: Toolkit) -> Toolkit {
     toolkit.include_dir = include.as_deref().map(files::printable);
     toolkit.lib_dir = lib.as_deref().map(files::printable);
     toolkit
+}
+
+/// nvcc holds the line that `--version` prints.
+fn version_inside(program: &Path) -> Option<Version> {
+    let bytes = files::read(program)?;
+    let line = &bytes[memchr::memmem::find(&bytes, b"Cuda compilation tools, release")?..];
+    nvcc::version(&String::from_utf8_lossy(
+        line.split(|byte| !(b' '..=b'~').contains(byte) || *byte == b'\'').next()?,
+    ))
 }
 
 fn kind(home: &Path) -> ToolkitKind {

@@ -36,6 +36,7 @@ pub fn page(rule: &Rule) -> String {
         Stage::Driver => Some("a note for a build with explicit targets"),
         Stage::Tools => Some("a note until a build is asked for"),
         Stage::Build => Some("at most a warning until a build is asked for"),
+        Stage::Launch => Some("a warning for a launch that is not sure to be started"),
         Stage::Load | Stage::Run | Stage::Any => None,
     };
     let regrades = rule

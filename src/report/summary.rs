@@ -1,5 +1,7 @@
 //! The table of what was found.
 
+mod launch;
+
 use crate::facts::{ASSUMED, Fact, Gpu, IN_LOG, LibcudaKind, Os, Status, Toolkit, join, listed};
 use crate::rules::Case;
 use crate::shell::quote;
@@ -58,6 +60,7 @@ pub fn rows(case: &Case) -> Vec<Row> {
             rows.extend((!flags.is_empty()).then(|| row("Flags", Fact::derived(flags))));
         }
     }
+    rows.extend(case.job.into_iter().flat_map(|job| launch::rows(case, job)));
     // Against a log, most of a machine is unknown as a matter of course.
     rows.retain(|row| case.log.is_none() || !row.text.starts_with("unknown"));
     rows

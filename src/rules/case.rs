@@ -7,6 +7,7 @@ use super::value::Value;
 use crate::facts::tables::{self, Compiles, Feature};
 use crate::facts::visibility::{self, Visibility};
 use crate::facts::{Arch, Capability, Device, Fact, Fit, Gpu, IN_LOG, Machine, Status, Targets, Version};
+use crate::launch::Job;
 use crate::logs::Scan;
 use crate::selftest::TestResult;
 use crate::toolchain::{ArchList, ArchRequest, ListOrigin, Setup, implicit_targets};
@@ -14,6 +15,8 @@ use crate::toolchain::{ArchList, ArchRequest, ListOrigin, Setup, implicit_target
 #[derive(Clone, Default)]
 pub struct Intent {
     pub features: Vec<&'static Feature>,
+    /// What a command runs. It counts as asked for, but is not about to be built.
+    pub uses: Vec<&'static Feature>,
     /// Set under `build`.
     pub request: Option<ArchRequest>,
     /// What `build` compiles for.
@@ -27,6 +30,7 @@ impl Intent {
         let wider = |feature: &&Feature| tables::feature(feature.implies.as_ref()?).ok();
         self.features
             .iter()
+            .chain(&self.uses)
             .flat_map(|feature| std::iter::successors(Some(*feature), wider))
             .any(|feature| feature.name == name)
     }
@@ -38,6 +42,8 @@ pub struct Case<'a> {
     pub tests: &'a [TestResult],
     /// Whether the self-tests compiled, if that was tried.
     pub compiled: Option<bool>,
+    /// What the command starts, if one was given.
+    pub job: Option<&'a Job>,
     /// Under `explain`.
     pub log: Option<&'a Scan>,
     /// Under `explain`: the facts are a real machine's, and not only what the log and the user state.
@@ -56,6 +62,7 @@ impl<'a> Case<'a> {
             intent,
             tests,
             compiled: None,
+            job: None,
             log: None,
             is_probed: false,
             setup: Setup::of(machine),

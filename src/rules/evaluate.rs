@@ -110,7 +110,16 @@ fn bears_on(test: SelfTest, rule: &Rule) -> bool {
         Stage::Load | Stage::Run => test.exercises_framework(),
         Stage::Tools | Stage::Build => !test.exercises_framework(),
         Stage::Driver | Stage::Any => true,
+        Stage::Launch => false,
     }
+}
+
+/// The findings of several jobs, each once, the gravest first.
+pub fn merge_findings(lists: impl IntoIterator<Item = Vec<Finding>>) -> Vec<Finding> {
+    let mut merged = Vec::new();
+    lists.into_iter().flatten().for_each(|finding| add(&mut merged, finding));
+    merged.sort_by_key(|finding| (finding.place.is_none(), finding.severity));
+    merged
 }
 
 /// Like GPUs, or tests that failed alike, make one finding.
@@ -174,6 +183,7 @@ fn judge(rule: &Rule, view: View) -> Option<Finding> {
 fn ceiling(rule: &Rule, case: &Case) -> Severity {
     match rule.stage {
         Stage::Driver if case.builds_blind() => Severity::Note,
+        Stage::Launch if case.job.is_some_and(|job| job.is_conditional) => Severity::Warning,
         Stage::Tools if !case.needs_build() => Severity::Note,
         Stage::Build if !case.needs_build() => Severity::Warning,
         _ => Severity::Error,

@@ -6,7 +6,9 @@ use super::schema::{Example, Expectation, Rule, Scope, Stage};
 use super::{Case, Database, Intent};
 use crate::facts::assume::{self, Assumption};
 use crate::facts::{Machine, tables};
+use crate::launch::{self, Job};
 use crate::logs::Scanner;
+use crate::script::World;
 use crate::selftest::{Failure, Outcome, SelfTest, TestResult};
 
 impl Database {
@@ -33,15 +35,24 @@ impl Database {
         let stated: Result<Vec<Assumption>, _> =
             example.facts.iter().map(|(key, value)| format!("{key}={value}").parse()).collect();
         let mut machine = Machine::default();
-        scan.iter().for_each(|scan| assume::apply_from_log(&mut machine, &scan.assumptions()));
-        assume::apply(&mut machine, &stated?);
+        let stated = stated?;
+        let restate = |machine: &mut Machine| {
+            scan.iter().for_each(|scan| assume::apply_from_log(machine, &scan.assumptions()));
+            assume::apply(machine, &stated);
+        };
+        restate(&mut machine);
         let features = example.feature.iter().map(|name| tables::feature(name)).collect::<Result<_, _>>()?;
-        let intent = Intent { features, ..Intent::default() };
+        let mut intent = Intent { features, ..Intent::default() };
+        let job = example.command.as_ref().map(|command| last_job(command, example, &machine)).transpose()?;
+        if let Some(job) = &job {
+            (machine, intent) = job.on(machine, &intent, false, restate);
+        }
         let test = if rule.stage == Stage::Run { SelfTest::CublasFp32 } else { SelfTest::SassLaunch };
         let failed =
             |text: &String| TestResult { test, gpu: None, outcome: Outcome::failed(Failure::Error, text) };
         let tests: Vec<TestResult> = output.into_iter().map(failed).collect();
         let mut case = Case::new(&machine, &intent, &tests).with_log(scan.as_ref());
+        case.job = job.as_ref();
         for (name, text) in &example.given {
             VOCABULARY.term(name).ok_or(format!("gives `{name}`, which is no fact"))?;
             case.give(name, text, "given")?;
@@ -65,4 +76,16 @@ impl Database {
         };
         Err(complaint)
     }
+}
+
+fn last_job(command: &str, example: &Example, machine: &Machine) -> Result<Job, String> {
+    let folder = std::path::PathBuf::from("/example");
+    let world = World {
+        variables: machine.env.set_variables(),
+        files: Some(example.files.iter().map(|(name, text)| (folder.join(name), text.clone())).collect()),
+        gpus: machine.gpu_count().into_value(),
+        folder,
+    };
+    let mut launch = launch::read(["sh", "-c", command].map(str::to_owned).into(), world);
+    launch.jobs.pop().ok_or("has a command that starts nothing".to_owned())
 }

@@ -8,6 +8,7 @@ mod database;
 mod evaluate;
 mod examples;
 mod finding;
+mod job;
 mod lookup;
 mod rank;
 mod schema;
@@ -20,6 +21,7 @@ mod vocabulary;
 
 pub use case::{Case, Intent};
 pub use database::Database;
+pub use evaluate::merge_findings;
 pub use finding::Finding;
 pub use schema::{Rule, Severity, Signature, Stage};
 pub use template::outline;

@@ -17,6 +17,7 @@ enum Tier {
 }
 
 pub fn sort(database: &Database, case: &Case, findings: &mut Vec<Finding>) {
+    confirm_launch_findings(database, findings);
     let seen: Vec<(Stage, bool)> = findings
         .iter()
         .filter(|finding| finding.place.is_some() && finding.severity == Severity::Error)
@@ -28,8 +29,9 @@ pub fn sort(database: &Database, case: &Case, findings: &mut Vec<Finding>) {
         (_, Some(_)) => Tier::Named,
         (Some(log), None) => {
             // A broken toolchain does not explain a crash at run time, nor a missing GPU a failed compile.
-            let could_explain =
-                |(stage, vague): &(Stage, bool)| *vague && stage.is_build() == finding.stage.is_build();
+            let could_explain = |(stage, vague): &(Stage, bool)| {
+                *vague && (stage.is_build() == finding.stage.is_build() || finding.stage == Stage::Launch)
+            };
             let is_unexplained = seen.is_empty() && (!log.suspicious.is_empty() || !case.is_probed);
             if (is_unexplained || seen.iter().any(could_explain))
                 && (finding.severity != Severity::Note || !case.is_probed)
@@ -63,6 +65,26 @@ pub fn sort(database: &Database, case: &Case, findings: &mut Vec<Finding>) {
         let standing = (tier == Tier::Unrelated, finding.severity, tier, Reverse(vague_likelihood));
         (standing, line, finding.confidence, !checked, Reverse(likelihood), finding.stage, finding.cause)
     });
+}
+
+/// What the command predicts is confirmed by the line of a failure that it explains.
+fn confirm_launch_findings(database: &Database, findings: &mut [Finding]) {
+    for index in 0..findings.len() {
+        let predicted = &findings[index];
+        let rule = database
+            .rule(&predicted.rule)
+            .ok()
+            .filter(|_| predicted.stage == Stage::Launch && predicted.place.is_none());
+        let is_shown = |other: &&Finding| {
+            other.place.is_some() && rule.is_some_and(|rule| rule.supersedes.contains(&other.rule))
+        };
+        if let Some(shown) = findings.iter().find(is_shown).cloned() {
+            let finding = &mut findings[index];
+            (finding.place, finding.confidence) = (shown.place, Confidence::Confirmed);
+            finding.severity = finding.severity.min(shown.severity);
+            finding.evidence.splice(..0, shown.evidence.into_iter().take(1));
+        }
+    }
 }
 
 /// Moves each symptom under its cause, provided that the cause is as grave and is no mere guess.

@@ -132,6 +132,8 @@ pub enum Stage {
     /// Its kernels do not run.
     #[serde(alias = "runtime")]
     Run,
+    /// The command's own options or configs are refused. A warning when it is not sure to be started.
+    Launch,
     /// A build tool is absent. A note until a build is asked for.
     Tools,
     /// A tool or flag would break a build. A warning until one is asked for.
@@ -236,6 +238,10 @@ pub struct Example {
     #[serde(rename = "for")]
     pub feature: Option<String>,
     pub log: Option<String>,
+    /// A shell command, as after `--`, and the files in its folder.
+    pub command: Option<String>,
+    #[serde(default)]
+    pub files: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]

@@ -80,9 +80,7 @@ impl<'a> Runner<'a> {
                 Outcome::failed(Failure::Crash, format!("it crashed with {}", output.ending))
             }
             (process::Ending::TimedOut(_), _) => Outcome::failed(Failure::Hang, output.complaint()),
-            (process::Ending::NotStarted(reason), _) => {
-                Outcome::NotRun(format!("the program cannot be started: {reason}"))
-            }
+            (reason, _) => Outcome::NotRun(format!("the program cannot be started: {reason}")),
         }
     }
 }

@@ -5,16 +5,23 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 
 use super::table;
-use crate::facts::Capability;
+use crate::facts::{Capability, Fact};
 
 #[derive(Deserialize)]
 struct Table {
     family: Vec<Family>,
+    memory: Vec<Memory>,
 }
 
 #[derive(Deserialize)]
 struct Family {
     capability: Capability,
+    models: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct Memory {
+    gib: u64,
     models: Vec<String>,
 }
 
@@ -38,6 +45,19 @@ pub fn capability_of_model(name: &str) -> Option<Capability> {
         .collect();
     let &(length, best) = matches.iter().max()?;
     matches.iter().all(|&(other_length, other)| other_length < length || other == best).then_some(best)
+}
+
+/// The size in the name, as in `A100-40GB`, or else the most that any card of this model has.
+pub fn most_memory(name: &str) -> Fact<u64> {
+    let lower = name.to_ascii_lowercase();
+    let size =
+        |word: &str| word.trim_end_matches(['i', 'b']).strip_suffix('g')?.parse::<u8>().ok().map(u64::from);
+    let stated = lower.replace(" gb", "gb").split(|c: char| !c.is_ascii_alphanumeric()).find_map(size);
+    let given = tokens(name);
+    let is_named = |model: &String| given.windows(tokens(model).len()).any(|window| window == tokens(model));
+    let listed =
+        || TABLE.memory.iter().filter(|row| row.models.iter().any(is_named)).map(|row| row.gib).max();
+    Fact::stated(stated.or_else(listed).map(|gib| gib << 30), super::SOURCE)
 }
 
 /// Runs of letters and runs of digits.

@@ -11,6 +11,19 @@ use crate::facts::Version;
 struct Table {
     gpu_stack: Vec<String>,
     package: Vec<Habits>,
+    source: Vec<SourcePackage>,
+}
+
+/// A package that has no wheels, and compiles CUDA code when it is installed.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SourcePackage {
+    names: Vec<String>,
+    /// Its `setup.py` imports torch, which it does not declare as a build requirement.
+    pub imports_torch: bool,
+    pub has_pyproject: bool,
+    /// PyPI has something else, or nothing, under its name.
+    pub is_from_git_only: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -47,6 +60,10 @@ pub fn habits(package: &str) -> &'static Habits {
         .iter()
         .find(|row| row.names.iter().any(|pattern| matches(pattern, package)))
         .unwrap_or(&NONE)
+}
+
+pub fn source_package(package: &str) -> Option<&'static SourcePackage> {
+    TABLE.source.iter().find(|row| row.names.iter().any(|name| name == package))
 }
 
 pub fn is_in_gpu_stack(package: &str) -> bool {

@@ -3,6 +3,7 @@
 mod advice;
 mod driver;
 mod gpu;
+mod launch;
 mod limits;
 mod list;
 mod package;
@@ -112,6 +113,7 @@ impl View<'_> {
                 None => Fact::unknown("there is no log"),
             }),
             ("driver" | "nvml" | "libcuda" | "cuda" | "gpus", _) => driver::answer(case, fact),
+            _ if launch::GROUPS.contains(&group) => launch::answer(case, group, name),
             ("host", _) => limits::answer(&case.machine.limits, name),
             ("advice", _) => advice::answer(case, name),
             _ => software::answer(case, group, name),

@@ -1,12 +1,12 @@
 //! Fills a rule's templates with this case's facts.
 
 use super::View;
-use crate::facts::Fact;
+use crate::facts::{Fact, Location};
 use crate::rules::clause::{Clause, Operator};
 use crate::rules::database::VOCABULARY;
 use crate::rules::evaluate::Sighting;
 use crate::rules::finding::{Advice, Confidence, Finding};
-use crate::rules::schema::{Basis, Fix, Rule, Severity};
+use crate::rules::schema::{Basis, Fix, Rule, Severity, Stage};
 use crate::rules::template;
 use crate::rules::value::{Kind, Value};
 use crate::shell;
@@ -55,11 +55,23 @@ impl View<'_> {
             evidence: quoted.into_iter().chain(facts.iter().filter_map(|name| self.evidence(name))).collect(),
             fix: rule.fix.iter().filter_map(|fix| self.advice(fix)).chain(how_to_tell).collect(),
             place: None,
-            location: None,
+            location: self.location(rule, &facts),
             is_vague: rule.basis == Basis::Symptom,
             sources: rule.sources.clone(),
             symptoms: Vec::new(),
         }
+    }
+
+    /// The line that set the first fact in evidence, or else the one that starts the job.
+    fn location(&self, rule: &Rule, facts: &[&str]) -> Option<Location> {
+        let job = self.case.job.filter(|_| rule.stage == Stage::Launch || !rule.features.is_empty())?;
+        let about_job = facts
+            .iter()
+            .filter(|name| super::launch::GROUPS.contains(&name.split('.').next().unwrap_or_default()));
+        about_job
+            .map(|name| self.fact(name))
+            .find_map(|fact| Location::of_source(fact.value().and(Some(fact.origin()))?))
+            .or(job.location.clone())
     }
 
     fn words(&self, name: &str, fallback: Option<&str>) -> Option<String> {
@@ -76,7 +88,7 @@ impl View<'_> {
             Fact::Absent { .. } if is_variable => return Some(format!("{label} is not set")),
             Fact::Unknown { .. } => return None,
             Fact::Known { value, source } => (format!("{label}: {value}"), source),
-            Fact::Absent { source } if source.is_empty() => return None,
+            Fact::Absent { source } if source.is_empty() || source == "not given" => return None,
             Fact::Absent { source } => (format!("{label}: none"), source),
         };
         Some(if source.is_empty() || statement.contains(&source) {

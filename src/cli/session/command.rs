@@ -1,0 +1,134 @@
+//! The command after `--`: its jobs, each judged on the machine as that job finds it.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+
+use crate::cli::options::Options;
+use crate::facts::Machine;
+use crate::facts::assume::Assumption;
+use crate::host::Host;
+use crate::launch::{self, Job, Launch};
+use crate::probe;
+use crate::report::Report;
+use crate::rules::{Intent, merge_findings};
+use crate::script::World;
+
+/// More are summed up in one line.
+const MAX_UNKNOWN_SHOWN: usize = 8;
+
+#[derive(Default)]
+pub struct Command {
+    launch: Launch,
+    /// For each job that chooses other software on this machine, the facts of that software.
+    software: Vec<Option<Machine>>,
+    is_this_host: bool,
+}
+
+impl Command {
+    /// `probed` is this machine's way to its programs and variables, if the facts are from it.
+    pub fn read(words: &[OsString], options: &Options, machine: &Machine, probed: Option<&Host>) -> Self {
+        if words.is_empty() {
+            return Self::default();
+        }
+        let mut variables: BTreeMap<String, String> =
+            probed.map_or_else(|| machine.env.set_variables(), Host::variables);
+        for assumption in &options.assume {
+            if let Assumption::Variable(name, Some(value)) = assumption {
+                variables.insert(name.clone(), value.clone());
+            }
+        }
+        let world = World {
+            variables,
+            folder: std::env::current_dir().unwrap_or_default(),
+            files: None,
+            gpus: machine.gpu_count().into_value(),
+        };
+        let launch =
+            launch::read(words.iter().map(|word| word.to_string_lossy().into_owned()).collect(), world);
+        let mut software: Vec<Option<Machine>> = Vec::new();
+        for job in &launch.jobs {
+            let twin = launch.jobs.iter().zip(&software).find(|(other, _)| choices(other) == choices(job));
+            let own = || software_of(job, options, machine, probed?);
+            software.push(twin.map_or_else(own, |(_, software)| software.clone()));
+        }
+        Self { launch, software, is_this_host: probed.is_some() }
+    }
+
+    /// One report for all the jobs. `restate` puts back what is stated, after a job has left this machine behind.
+    pub fn judge(
+        &self,
+        machine: &Machine,
+        intent: &Intent,
+        restate: impl Fn(&mut Machine),
+        judge: impl Fn(&Machine, &Intent, Option<&Job>) -> Report,
+    ) -> Report {
+        if self.launch.jobs.is_empty() {
+            return self.combine(vec![judge(machine, intent, None)]);
+        }
+        let report = |(job, software): (&Job, &Option<Machine>)| {
+            let machine = match software.clone() {
+                Some(software) => Machine {
+                    driver: machine.driver.clone(),
+                    gpus: machine.gpus.clone(),
+                    gpu_count_unknown: machine.gpu_count_unknown,
+                    ..software
+                },
+                None => machine.clone(),
+            };
+            let (machine, intent) = job.on(machine, intent, self.is_this_host, &restate);
+            judge(&machine, &intent, Some(job))
+        };
+        self.combine(self.launch.jobs.iter().zip(&self.software).map(report).collect())
+    }
+
+    /// The table is that of the last job on a GPU that is sure to start.
+    fn combine(&self, mut reports: Vec<Report>) -> Report {
+        let jobs = &self.launch.jobs;
+        let rank = |job: &Job| (!job.is_conditional, job.need);
+        let main = (0..jobs.len()).max_by_key(|index| rank(&jobs[*index])).unwrap_or(0);
+        if reports.len() > 1 {
+            reports[main].findings = merge_findings(reports.iter().map(|report| report.findings.clone()));
+        }
+        let mut report = reports.swap_remove(main);
+        if let Some(row) =
+            report.summary.iter_mut().find(|row| row.label == "Launch").filter(|_| jobs.len() > 1)
+        {
+            row.text.push_str(
+                &format!("; {} other steps were checked too", jobs.len() - 1)
+                    .replace("1 other steps were", "1 other step was"),
+            );
+        }
+        report.unchecked.extend(self.unknown());
+        report
+    }
+
+    pub fn unknown(&self) -> Vec<String> {
+        let unknown = &self.launch.unknown;
+        let more = unknown.len().saturating_sub(MAX_UNKNOWN_SHOWN);
+        unknown
+            .iter()
+            .take(MAX_UNKNOWN_SHOWN)
+            .cloned()
+            .chain((more > 0).then(|| format!("{more} more parts of the command")))
+            .collect()
+    }
+}
+
+/// What of a job's setting can change which software it gets.
+fn choices(job: &Job) -> (Option<&std::path::Path>, Vec<(&str, Option<&str>)>, bool) {
+    let variables = job
+        .setting
+        .variables
+        .iter()
+        .filter(|(name, value)| probe::STEERING.contains(&name.as_str()) && !value.is_unknown());
+    let variables = variables.map(|(name, value)| (name.as_str(), value.value().map(String::as_str)));
+    (job.setting.python.as_deref(), variables.collect(), job.setting.other_software.is_some())
+}
+
+fn software_of(job: &Job, options: &Options, machine: &Machine, host: &Host) -> Option<Machine> {
+    let (python, variables, is_out_of_reach) = choices(job);
+    if is_out_of_reach || (python.is_none() && variables.is_empty()) {
+        return None;
+    }
+    Some(probe::software_chosen_by(host, &variables, options.python.as_deref().or(python), machine))
+}

@@ -1,0 +1,135 @@
+//! One program that a command starts, as the rules see it. A fact's source is the file and line that set it.
+
+use super::{DeepSpeed, Install, Layout, Megatron, Model, Setting, Vllm};
+use crate::facts::tables::{self, Feature};
+use crate::facts::{Fact, Location};
+
+#[derive(Clone, Debug, Default)]
+pub struct Job {
+    /// The launchers and the program, outermost first.
+    pub names: Vec<String>,
+    pub location: Option<Location>,
+    /// It is started under a condition that could not be decided.
+    pub is_conditional: bool,
+    pub layout: Layout,
+    pub setting: Setting,
+    pub container: Option<Container>,
+    pub need: Need,
+    /// What it runs, as `--for` names it.
+    pub uses: Vec<&'static Feature>,
+    /// What it compiles.
+    pub builds: Vec<&'static Feature>,
+    /// Packages that it cannot start without, with what asks for each.
+    pub requires: Vec<Fact<&'static str>>,
+    pub precision: Precision,
+    /// Its own arguments ask for fp16 and for bf16.
+    pub has_both_formats: Fact<bool>,
+    pub split: Split,
+    /// It has a flag for a kind of parallelism that is not understood here.
+    pub sizes_itself: bool,
+    pub model: Model,
+    /// It is given the arguments of transformers' Trainer.
+    pub is_trainer: bool,
+    pub megatron: Option<Megatron>,
+    pub deepspeed: Option<DeepSpeed>,
+    pub vllm: Option<Vllm>,
+    pub install: Option<Install>,
+    pub malformed: Option<Malformed>,
+    /// Why its launcher would stop before starting anything.
+    pub refusal: Option<Fact<String>>,
+}
+
+/// How sure it is that the job is meant for a GPU.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Need {
+    /// It is told to run on the CPU.
+    None,
+    #[default]
+    Unclear,
+    Likely,
+    Certain,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Container {
+    pub image: Fact<String>,
+    pub has_gpus: Fact<bool>,
+    /// Absent when it shares the host's, or only asks about the GPUs.
+    pub shm_bytes: Fact<u64>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Precision {
+    pub fp16: Fact<bool>,
+    pub bf16: Fact<bool>,
+    pub tf32: Fact<bool>,
+    pub fp8: Fact<bool>,
+}
+
+/// Over how many GPUs one copy of the model is spread, and how. Unknown for a program that decides in its code.
+#[derive(Clone, Debug, Default)]
+pub struct Split {
+    pub tensor: Fact<u64>,
+    pub pipeline: Fact<u64>,
+    /// Context or sequence parallelism.
+    pub context: Fact<u64>,
+}
+
+/// A config that its reader would refuse.
+#[derive(Clone, Debug)]
+pub struct Malformed {
+    pub what: &'static str,
+    pub problem: String,
+    pub location: Option<Location>,
+    /// Some of the programs that may read it accept this.
+    pub is_tolerated: bool,
+}
+
+impl Job {
+    pub(super) fn use_feature(&mut self, name: &str) {
+        self.uses.extend(tables::feature(name));
+    }
+
+    pub(super) fn require(&mut self, package: &'static str, source: &str) {
+        self.requires.push(Fact::known(package, source));
+    }
+
+    pub(super) fn refuse(&mut self, reason: impl Into<String>, source: &str) {
+        self.refusal.get_or_insert(Fact::known(reason.into(), source));
+    }
+
+    /// Raises the need, unless the job was told to use the CPU.
+    pub(super) fn needs(&mut self, need: Need) {
+        if self.need != Need::None {
+            self.need = self.need.max(need);
+        }
+    }
+
+    /// The sizes as the program will use them. Older Megatrons quietly lower them to fit the ranks.
+    pub fn split_for(&self, world: &Fact<u64>) -> Split {
+        let clamps = self.megatron.as_ref().is_some_and(|megatron| megatron.clamps);
+        let Some(world) = world.value().filter(|_| clamps) else { return self.split.clone() };
+        let tensor = self.split.tensor.map(|size| *size.min(world));
+        let pipeline = self.split.pipeline.zip(&tensor).map(|(size, tensor)| (**size).min(world / *tensor));
+        Split { tensor, pipeline, context: self.split.context.clone() }
+    }
+}
+
+impl Split {
+    /// The ranks that hold one copy of the model.
+    pub fn size(&self) -> Fact<u64> {
+        let parts = [&self.tensor, &self.pipeline, &self.context];
+        let largest = parts.into_iter().max_by_key(|part| part.value()).unwrap_or(&self.tensor);
+        let product = |size: Fact<u64>, part: &Fact<u64>| size.zip(part).map(|(a, b)| a.saturating_mul(**b));
+        parts.into_iter().fold(largest.map(|_| 1), product)
+    }
+
+    /// How many copies of the model a world holds, if a whole number does.
+    pub fn copies(&self, world: &Fact<u64>) -> Fact<u64> {
+        world.zip(&self.size()).and_then(|(world, size)| match world.is_multiple_of(**size) {
+            true => Fact::derived(*world / *size),
+            false => Fact::unknown("the parallel sizes do not fit"),
+        })
+    }
+}

@@ -1,0 +1,126 @@
+//! `docker run` and `podman run`.
+
+use super::Peeled;
+use crate::facts::Fact;
+use crate::launch::flags::{Flags, positive, source_of};
+use crate::launch::reader::Reader;
+use crate::launch::{Container, Job, Need};
+use crate::script::{Call, State, Text};
+
+const SWITCHES: &str = "d detach i interactive t tty rm init privileged P publish-all read-only no-healthcheck \
+    oom-kill-disable q quiet sig-proxy disable-content-trust use-api-socket replace help env-host http-proxy \
+    no-hosts rmi";
+const DEFAULT_SHM_BYTES: u64 = 64 << 20;
+/// An image with one of these in its name is built for GPUs.
+const GPU_IMAGES: [&str; 8] =
+    ["cuda", "nvcr.io", "gpu", "vllm", "pytorch", "sglang", "text-generation-inference", "deepspeed"];
+
+pub fn peel(reader: &mut Reader, call: &Call, job: &mut Job) -> Peeled {
+    let engine = call.words[0].file_name().to_owned();
+    let image_folder = reader.shell.hole("the image's working folder");
+    let reader = &*reader;
+    job.names.push(format!("{engine} run"));
+    let (flags, rest) = Flags::of_launcher(reader, &call.words[2..], SWITCHES, true);
+    let Some((image, command)) = rest.split_first() else { return call.command(&[]) };
+    let mut state = enter(reader, &flags, &call.state, image_folder);
+    state.other_software = Some(format!("the image {}", image.shown()));
+
+    let is_gpu_image =
+        GPU_IMAGES.iter().any(|sign| image.as_str().contains(sign)) && !image.as_str().contains("cpu");
+    job.needs(if is_gpu_image { Need::Likely } else { Need::Unclear });
+    let has_gpus = grant(reader, &flags, &engine, &call.state, job);
+    let shares_shm = flags.text("ipc").value().is_some_and(|mode| mode != "private" && mode != "shareable")
+        || flags.all("v volume mount tmpfs").iter().any(|mount| mount.as_str().contains("/dev/shm"));
+    let program = command.first().map_or("", Text::file_name);
+    let is_query = ["nvidia-smi", "nvcc", "deviceQuery"].contains(&program);
+    job.needs(if program == "nvidia-smi" { Need::Certain } else { Need::Unclear });
+    let shm_bytes = match flags.text("shm-size") {
+        _ if shares_shm || is_query => Fact::absent(""),
+        size => size
+            .and_then(|text| Fact::stated(bytes(text), "a form that is understood"))
+            .or_default(DEFAULT_SHM_BYTES),
+    };
+    job.container =
+        Some(Container { image: Fact::known(image.shown(), source_of(image)), has_gpus, shm_bytes });
+
+    let entrypoint = match flags.word("entrypoint").into_value() {
+        Some(program) => vec![program],
+        None if image.as_str().contains("vllm-openai") => vec![image.with("vllm"), image.with("serve")],
+        None => Vec::new(),
+    };
+    let words = entrypoint
+        .into_iter()
+        .filter(|word| !word.as_str().is_empty())
+        .chain(command.iter().cloned())
+        .collect();
+    Peeled::Command(Call { words, state, is_certain: call.is_certain })
+}
+
+/// The shell inside: its mounts, folder and variables.
+fn enter(reader: &Reader, flags: &Flags, outside: &State, image_folder: Text) -> State {
+    let mount = |spec: &Text| {
+        let parts = spec.split(|c| c == ':');
+        Some((parts.get(1)?.known()?.into(), reader.shell.resolve(outside, &parts[0]).ok()?))
+    };
+    let mounts = flags.all("v volume").iter().filter_map(mount).collect();
+    let mut state =
+        outside.in_container(mounts, flags.word("workdir w").into_value().unwrap_or(image_folder));
+    for setting in flags.all("e env") {
+        let name = setting.as_str().split('=').next().unwrap_or_default();
+        let given = setting.as_str().contains('=').then(|| setting.after(name.len() + 1));
+        given
+            .or_else(|| outside.exported(reader.shell.world, name))
+            .into_iter()
+            .for_each(|value| state.export(name, value));
+    }
+    state
+}
+
+/// Whether the container gets GPUs. Records how many, when they are listed.
+fn grant(reader: &Reader, flags: &Flags, engine: &str, outside: &State, job: &mut Job) -> Fact<bool> {
+    let request = flags.text("gpus");
+    let devices = request.value().and_then(|text| text.trim_matches('"').strip_prefix("device="));
+    let is_quoted = request.value().is_some_and(|text| text.starts_with('"'));
+    let indices = devices
+        .map(|list| list.split(',').filter(|entry| !entry.contains('=')).collect::<Vec<_>>())
+        .unwrap_or_default();
+    if indices.len() > 1 && !is_quoted && engine != "podman" && indices[1] != "0" {
+        let list = indices.join(",");
+        job.refuse(
+            format!("a list of devices needs quotes that reach docker: --gpus '\"device={list}\"'"),
+            request.origin(),
+        );
+    }
+    job.layout.granted = request
+        .part(|text| positive(text.trim_start_matches("count=")).or(positive(&indices.len().to_string())));
+    job.layout.highest_index = request.part(|_| indices.iter().filter_map(|index| index.parse().ok()).max());
+
+    let daemon = reader
+        .shell
+        .read(outside, &"/etc/docker/daemon.json".into())
+        .ok()
+        .filter(|_| reader.shell.world.gpus.is_some());
+    let daemon: Option<serde_json::Value> = daemon.and_then(|text| serde_json::from_str(text.as_str()).ok());
+    let is_given_otherwise = engine == "nvidia-docker"
+        || flags.text("runtime").value().is_some_and(|runtime| runtime.contains("nvidia"))
+        || flags
+            .all("device")
+            .iter()
+            .any(|device| ["nvidia", "kfd", "dri"].iter().any(|name| device.as_str().contains(name)))
+        || daemon.is_some_and(|settings| settings["default-runtime"] == "nvidia");
+    if is_given_otherwise {
+        Fact::derived(true)
+    } else {
+        request.map(|_| true).or(|| Fact::known(false, "no --gpus"))
+    }
+}
+
+/// `512m`, `8G` or `16gb`.
+fn bytes(text: &str) -> Option<u64> {
+    let text = text.to_lowercase();
+    let number = text.trim_end_matches(char::is_alphabetic);
+    let shift =
+        ["b", "k", "m", "g", "t"].iter().position(|unit| text[number.len()..].starts_with(unit)).unwrap_or(0)
+            * 10;
+    Some((number.parse::<f64>().ok()? * (1u64 << shift) as f64) as u64)
+}

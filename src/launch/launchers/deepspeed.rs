@@ -1,0 +1,191 @@
+//! The `deepspeed` launcher and its hostfile.
+
+use super::{Peeled, python};
+use crate::facts::{Fact, visibility};
+use crate::launch::flags::{Flags, positive, source_of};
+use crate::launch::reader::Reader;
+use crate::launch::{Job, Launcher, Malformed, Need, Processes};
+use crate::script::{Call, Text};
+
+const SWITCHES: &str = "module no-python no-local-rank no-ssh no-ssh-check force-multi save-pid elastic-training \
+    bind-cores-to-rank q quiet h help";
+const DEFAULT_HOSTFILE: &str = "/job/hostfile";
+
+/// A host's name, and its GPU indices unless it has them all.
+type Selection = Vec<(String, Option<Vec<u64>>)>;
+
+pub fn peel(reader: &Reader, call: &Call, job: &mut Job) -> Peeled {
+    python::note_environment(reader, call, job);
+    job.names.push("deepspeed".to_owned());
+    job.use_feature("deepspeed");
+    job.needs(Need::Certain);
+    let (flags, rest) = Flags::of_launcher(reader, &call.words[1..], SWITCHES, false);
+    let (nodes, gpus) = (flags.number("num-nodes"), flags.number("num-gpus num-gpu num-accelerators"));
+    let filter = |names| flags.text(names).part(|text| Some(text.clone()).filter(|text| !text.is_empty()));
+    let (include, exclude) = (filter("include i"), filter("exclude e"));
+    let given = [&include, &exclude].into_iter().find(|filter| filter.value().is_some());
+    if let Some(filter) = given.filter(|_| nodes.value().is_some() || gpus.value().is_some()) {
+        job.refuse(
+            "--num_nodes and --num_gpus cannot be combined with --include or --exclude",
+            filter.origin(),
+        );
+    }
+    if include.value().is_some() && exclude.value().is_some() {
+        job.refuse("--include and --exclude cannot both be given", include.origin());
+    }
+    let is_multi_node = nodes.value().is_some_and(|count| *count > 1);
+    let hosts = match flags.word("hostfile H") {
+        Fact::Known { value: path, .. } => Fact::stated(reader.file(&call.state, &path), "the hostfile"),
+        Fact::Absent { .. } if is_multi_node => {
+            Fact::stated(reader.file(&call.state, &DEFAULT_HOSTFILE.into()), "the hostfile")
+        }
+        Fact::Absent { .. } => Fact::found(reader.shell.read(&call.state, &DEFAULT_HOSTFILE.into()).ok(), ""),
+        unknown => unknown,
+    };
+    let hosts = hosts.and_then(|text| read_hostfile(reader, text, job));
+
+    let mut call = call.clone();
+    let chooses_gpus = given.is_some() || gpus.value().is_some() || is_multi_node;
+    let visible = call.state.exported(reader.shell.world, visibility::VARIABLE);
+    if chooses_gpus || hosts.value().is_some() {
+        // It overwrites the variable with physical indices.
+        call.state.unset(visibility::VARIABLE);
+    } else if hosts.is_absent()
+        && nodes.value().is_some()
+        && visible.is_some_and(|list| list.known().is_some_and(|list| !list.is_empty()))
+    {
+        job.refuse(
+            "CUDA_VISIBLE_DEVICES acts as --include, so --num_nodes needs --num_gpus too",
+            nodes.origin(),
+        );
+    }
+    let selection = include.map(|text| selection(text));
+    job.layout.highest_index =
+        selection.part(|hosts| hosts.iter().flat_map(|(_, slots)| slots.iter().flatten()).max().copied());
+    let named = selection.value().into_iter().flatten().map(|(name, _)| name);
+    let is_listed =
+        |name: &&String| hosts.value().is_none_or(|hosts| hosts.iter().any(|(host, _)| host == *name));
+    if let Some(stranger) = named.clone().find(|name| !is_listed(name)) {
+        job.refuse(format!("--include names {stranger}, which is not in the hostfile"), include.origin());
+    }
+    let counts = processes_on_each(&hosts, &selection, &exclude, &nodes, &gpus);
+    match counts.value() {
+        Some(counts) => {
+            let most = counts.map_count(|counts| counts.iter().copied().max().unwrap_or(0));
+            job.layout.start(
+                Launcher::Deepspeed,
+                counts.map_count(|counts| counts.len() as u64),
+                Processes::Count(most),
+            );
+            job.layout.total = counts.map_count(|counts| counts.iter().sum());
+        }
+        None if hosts.is_absent() && include.is_absent() && exclude.is_absent() && gpus.is_absent() => {
+            job.layout.start(Launcher::Deepspeed, Fact::derived(1), Processes::OnePerGpu);
+        }
+        None => {
+            let nodes = nodes.or(|| hosts.map(|hosts| hosts.len() as u64).or_default(1));
+            job.layout.start(
+                Launcher::Deepspeed,
+                nodes,
+                Processes::Count(gpus.or(|| Fact::unknown("the hosts are not known"))),
+            );
+        }
+    }
+    call.ranks(rest, !flags.has("no-python"))
+}
+
+struct Counts(Vec<u64>, String);
+
+impl Counts {
+    fn map_count(&self, count: impl Fn(&[u64]) -> u64) -> Fact<u64> {
+        Fact::known(count(&self.0), &self.1)
+    }
+}
+
+/// Known when the hostfile or `--include` spells it out.
+fn processes_on_each(
+    hosts: &Fact<Vec<(String, u64)>>,
+    include: &Fact<Selection>,
+    exclude: &Fact<String>,
+    nodes: &Fact<u64>,
+    gpus: &Fact<u64>,
+) -> Fact<Counts> {
+    let slots_of = |name: &String| Some(hosts.value()?.iter().find(|(host, _)| host == name)?.1);
+    let counts = match (include.value(), hosts.value()) {
+        _ if include.is_unknown() || exclude.is_unknown() || nodes.is_unknown() || gpus.is_unknown() => None,
+        (Some(chosen), _) => {
+            let count = |(name, slots): &(String, Option<Vec<u64>>)| {
+                slots.as_ref().map(|slots| slots.len() as u64).or_else(|| slots_of(name))
+            };
+            chosen
+                .iter()
+                .map(count)
+                .collect::<Option<_>>()
+                .map(|counts| Counts(counts, include.origin().to_owned()))
+        }
+        (None, Some(all)) => {
+            let excluded = exclude.value().map(|text| selection(text)).unwrap_or_default();
+            let left = |(name, slots): &(String, u64)| match excluded.iter().find(|(host, _)| host == name) {
+                Some((_, dropped)) => {
+                    dropped.as_ref().map_or(0, |dropped| slots.saturating_sub(dropped.len() as u64))
+                }
+                None => *gpus.value().unwrap_or(slots),
+            };
+            let counts = all
+                .iter()
+                .map(left)
+                .filter(|count| *count > 0)
+                .take(nodes.value().map_or(usize::MAX, |count| *count as usize));
+            Some(Counts(
+                counts.collect(),
+                if gpus.is_absent() { hosts.origin() } else { gpus.origin() }.to_owned(),
+            ))
+        }
+        (None, None) => None,
+    };
+    Fact::stated(counts.filter(|counts| !counts.0.is_empty()), "the options")
+}
+
+/// `host:0,1@other`
+fn selection(text: &str) -> Selection {
+    let host = |entry: &str| match entry.split_once(':') {
+        Some((name, slots)) => {
+            (name.to_owned(), slots.split(',').map(|slot| slot.trim().parse().ok()).collect())
+        }
+        None => (entry.to_owned(), None),
+    };
+    text.split('@').map(host).collect()
+}
+
+/// Its source is the line of the host with the most slots.
+fn read_hostfile(reader: &Reader, text: &Text, job: &mut Job) -> Fact<Vec<(String, u64)>> {
+    if text.known().is_none() {
+        return reader.unknown(text.as_str());
+    }
+    let (mut hosts, mut names) = (Vec::new(), std::collections::HashSet::new());
+    let mut fullest = (0, String::new());
+    for line in text
+        .lines()
+        .iter()
+        .filter(|line| !line.as_str().trim().is_empty() && !line.as_str().trim().starts_with('#'))
+    {
+        let mut words = line.as_str().split_whitespace();
+        let name = words.next().unwrap_or_default().to_owned();
+        let digits = words
+            .next()
+            .and_then(|word| word.strip_prefix("slots=")?.split(|c: char| !c.is_ascii_digit()).next());
+        let problem = match digits.and_then(|digits| positive(digits).or((digits == "0").then_some(0))) {
+            None => "each line must read `HOST slots=N`".to_owned(),
+            Some(_) if !names.insert(name.clone()) => format!("{name} is listed twice"),
+            Some(slots) => {
+                fullest = if slots > fullest.0 { (slots, source_of(line)) } else { fullest };
+                hosts.push((name, slots));
+                continue;
+            }
+        };
+        let location = line.location().map(|at| crate::facts::Location { column: Some(1), ..at.clone() });
+        job.malformed = Some(Malformed { what: "hostfile", problem, location, is_tolerated: false });
+        return Fact::unknown("the hostfile is malformed");
+    }
+    Fact::stated((!hosts.is_empty()).then_some(hosts), fullest.1)
+}

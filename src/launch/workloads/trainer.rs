@@ -1,0 +1,61 @@
+//! Scripts that take transformers' training arguments, and any other script as far as it uses the same flags.
+
+use super::{DeepSpeed, model};
+use crate::facts::Fact;
+use crate::launch::config::Syntax;
+use crate::launch::flags::Flags;
+use crate::launch::reader::Reader;
+use crate::launch::{Job, Need};
+use crate::script::Call;
+
+/// With any of these, the weights are not loaded as they are stored.
+const SHRINKS_WEIGHTS: &str =
+    "load-in-8bit load-in-4bit bits quantization-bit use-4bit-quantization q-lora device-map offload";
+
+pub fn read(reader: &Reader, call: &Call, flags: &Flags, job: &mut Job) {
+    // Scripts with an argument parser of their own borrow the Trainer's names, and use --deepspeed as a switch.
+    let named_config = flags
+        .word("deepspeed")
+        .into_value()
+        .filter(|path| !path.is_unset() && !["true", "True"].contains(&path.as_str()));
+    let has_own_parser =
+        flags.has("deepspeed-config zero-stage") || (flags.has("deepspeed") && named_config.is_none());
+    job.is_trainer =
+        !has_own_parser && (named_config.is_some() || flags.has("do-train per-device-train-batch-size"));
+    job.needs(if job.is_trainer { Need::Likely } else { Need::Unclear });
+
+    let dtype = flags.text("dtype torch-dtype mixed-precision precision");
+    let chosen = |own: &Fact<bool>, flag: &str, names: [&str; 2]| {
+        let by_name = dtype.map(|dtype| names.iter().any(|name| dtype.starts_with(name)));
+        let by_flag = flags.switch(flag);
+        if own.is_true() { own.clone() } else { by_flag.either(by_name) }
+    };
+    job.precision.fp16 = chosen(&job.precision.fp16, "fp16", ["fp16", "float16"]);
+    job.precision.bf16 = chosen(&job.precision.bf16, "bf16 bf16-full-eval", ["bf16", "bfloat16"]);
+    job.precision.fp8 = chosen(&job.precision.fp8, "fp8", ["fp8", "float8"]);
+    job.precision.tf32 = flags.switch("tf32");
+    job.has_both_formats =
+        flags.switch("fp16").zip(&flags.switch("bf16")).map(|(fp16, bf16)| **fp16 && **bf16);
+
+    let trainer = job.is_trainer.then_some(flags);
+    let syntax = if job.is_trainer { Syntax::Json } else { Syntax::JsonOrHjson };
+    if let Some(path) = named_config.or_else(|| flags.word("deepspeed-config").into_value()) {
+        job.deepspeed = Some(DeepSpeed::read(reader, &call.state, &path, syntax, trainer, job));
+    }
+    let is_pipelined = flags.number("pipeline-parallel-size pipe-parallel-size num-stages");
+    if is_pipelined.value().is_some() {
+        job.split.pipeline = is_pipelined;
+    }
+    job.sizes_itself = flags.any(|name| {
+        ["parallel", "stages", "tp", "pp", "mp"].iter().any(|word| name.split('-').any(|part| part == *word))
+    });
+    job.model.is_sharded |= flags.has("fsdp");
+    if let Some(name) =
+        flags.word("model-name-or-path model-name model-path pretrained-model-name-or-path").value()
+    {
+        model::read(reader, &call.state, name, 2, job);
+        if flags.has(SHRINKS_WEIGHTS) {
+            job.model.weight_bytes = Fact::unknown("the script quantises or spreads them");
+        }
+    }
+}

@@ -1,0 +1,261 @@
+//! One command: its assignments and redirections, and the function, script or program that it names.
+
+use std::rc::Rc;
+
+use brush_parser::ast::{
+    Command, CommandPrefixOrSuffixItem as Item, IoFileRedirectKind, IoFileRedirectTarget, IoRedirect,
+    SimpleCommand,
+};
+
+use super::builtins::DECLARATIONS;
+use super::flow::{Jump, Status, Step};
+use super::state::State;
+use super::{Call, Shell, Text};
+
+const SHELLS: [&str; 5] = ["bash", "sh", "zsh", "dash", "ksh"];
+/// Programs whose status is a question, and not a step that is expected to work.
+const QUESTIONS: [&str; 10] =
+    ["grep", "egrep", "which", "type", "hash", "cmp", "diff", "pgrep", "ping", "nc"];
+
+impl Shell<'_> {
+    pub(super) fn run_command(&mut self, command: &Command) -> Step {
+        self.spend(1)?;
+        match command {
+            Command::Simple(simple) => self.run_simple(simple),
+            Command::Compound(compound, redirects) => {
+                let redirects = redirects.iter().flat_map(|list| &list.0).collect();
+                self.redirected(redirects, |shell| shell.run_compound(compound))
+            }
+            Command::ExtendedTest(test, _) => self.extended_test(&test.expr).map(Status::of),
+            Command::Function(definition) => {
+                let function = (Rc::new(definition.body.clone()), self.source.clone());
+                self.spend(16 + self.state.functions.len() / 16)?;
+                Rc::make_mut(&mut self.state.functions).insert(definition.fname.value.clone(), function);
+                Ok(Status::Success)
+            }
+        }
+    }
+
+    fn run_simple(&mut self, command: &SimpleCommand) -> Step {
+        let leading = command.prefix.iter().flat_map(|prefix| &prefix.0);
+        let trailing = command.suffix.iter().flat_map(|suffix| &suffix.0);
+        if let Some(name) =
+            command.word_or_name.as_ref().filter(|name| DECLARATIONS.contains(&name.value.as_str()))
+        {
+            return self.declare(&name.value, trailing);
+        }
+        let mut fields =
+            command.word_or_name.as_ref().map_or(Ok(Vec::new()), |name| self.expand_fields(name))?;
+        for item in trailing.clone() {
+            match item {
+                Item::Word(word) | Item::AssignmentWord(_, word) => fields.extend(self.expand_fields(word)?),
+                Item::ProcessSubstitution(..) | Item::IoRedirect(_) => {}
+            }
+        }
+        let fields: Vec<_> = fields.into_iter().skip_while(|field| field.vanishes()).collect();
+        let before = self.state.variables.clone();
+        let mut temporary = Vec::new();
+        for item in leading.clone() {
+            if let Item::AssignmentWord(assignment, word) = item {
+                self.move_to(word);
+                temporary.push(self.run_assignment(assignment)?);
+            }
+        }
+        temporary.retain(|_| !fields.is_empty());
+        temporary.iter().for_each(|name| self.change(name, |variable| variable.is_exported = true));
+        command.word_or_name.iter().for_each(|name| self.move_to(name));
+        let redirects = leading.chain(trailing).filter_map(|item| match item {
+            Item::IoRedirect(redirect) => Some(redirect),
+            _ => None,
+        });
+        let step = self.redirected(redirects.collect(), |shell| {
+            let solid: Vec<Text> =
+                fields.iter().filter(|it| !it.vanishes()).map(|it| it.text.clone()).collect();
+            let all = || fields.iter().map(|field| field.text.clone()).collect();
+            shell.run_own(&solid).unwrap_or_else(|| shell.start_program(all()))
+        });
+        for name in temporary {
+            self.state.restore(name, before.get(name).cloned());
+        }
+        step
+    }
+
+    /// A function or a builtin, if the words name one.
+    pub(super) fn run_own(&mut self, words: &[Text]) -> Option<Step> {
+        let Some((name, arguments)) = words.split_first() else { return Some(Ok(Status::Presumed)) };
+        let Some((body, source)) = self.state.functions.get(name.as_str()).cloned() else {
+            return self.builtin(name.as_str(), arguments);
+        };
+        self.state.hidden.push(Vec::new());
+        let step =
+            self.with_arguments(arguments, |shell| shell.within(source, |shell| shell.run_compound(&body.0)));
+        for (name, variable) in self.state.hidden.pop().into_iter().flatten().rev() {
+            self.state.restore(&name, variable);
+        }
+        Some(step)
+    }
+
+    /// Runs what `return` can leave: a function or a sourced file.
+    pub(super) fn with_arguments(&mut self, arguments: &[Text], run: impl FnOnce(&mut Self) -> Step) -> Step {
+        let (outer, waiting) = (self.state.arguments.clone(), self.jumped.len());
+        self.state.arguments = Rc::new(outer.iter().take(1).chain(arguments).cloned().collect());
+        let step =
+            run(self).or_else(|jump| if jump == Jump::Return { Ok(self.last_status) } else { Err(jump) });
+        let has_other_ends = self.land(waiting, |jump| jump == Jump::Return);
+        self.state.arguments = outer;
+        step.map(|status| if has_other_ends { Status::Undecided } else { status })
+    }
+
+    fn redirected(&mut self, redirects: Vec<&IoRedirect>, run: impl FnOnce(&mut Self) -> Step) -> Step {
+        let (mut input, mut output) = (None, None);
+        for redirect in redirects {
+            match redirect {
+                IoRedirect::HereDocument(_, document) => {
+                    let text = self.written(&document.doc);
+                    input =
+                        Some(if document.requires_expansion { self.expand_document(&text)? } else { text });
+                }
+                IoRedirect::HereString(_, word) => {
+                    input = Some(Text::join([&self.expand_whole(word)?, &"\n".into()], ""))
+                }
+                IoRedirect::File(None | Some(0), IoFileRedirectKind::Read, target) => {
+                    input = Some(match target {
+                        IoFileRedirectTarget::Filename(word) => {
+                            let path = self.expand_whole(word)?;
+                            self.contents(&path)?
+                        }
+                        _ => self.hole("the output of a process substitution"),
+                    });
+                }
+                IoRedirect::File(None | Some(1), kind, IoFileRedirectTarget::Filename(word)) => {
+                    output = Some((self.expand_whole(word)?, matches!(kind, IoFileRedirectKind::Append)));
+                }
+                IoRedirect::OutputAndError(word, appends) => {
+                    output = Some((self.expand_whole(word)?, *appends))
+                }
+                IoRedirect::File(None | Some(1), IoFileRedirectKind::DuplicateOutput, _) => {
+                    output = Some(("/dev/stderr".into(), false));
+                }
+                IoRedirect::File(..) => {}
+            }
+        }
+        let outer = input.map(|input| self.stdin.replace(input));
+        let step = match output {
+            None => run(self),
+            Some((path, appends)) => {
+                self.capture(run).and_then(|(status, text)| self.write(&path, text, appends).map(|()| status))
+            }
+        };
+        outer.into_iter().for_each(|outer| self.stdin = outer);
+        step
+    }
+
+    /// A file's text, or a hole for it.
+    pub(super) fn contents(&mut self, path: &Text) -> Result<Text, Jump> {
+        let text = self.read(&self.state, path).unwrap_or_else(|what| self.hole(what));
+        self.spend(8 + text.as_str().len() / 64)?;
+        Ok(text)
+    }
+
+    /// Only in memory.
+    pub(super) fn write(&mut self, path: &Text, text: Text, appends: bool) -> Result<(), Jump> {
+        if !path.as_str().starts_with("/dev/") {
+            // What is appended to may be left from an earlier run, and is not this run's.
+            let earlier = self.state.files.get(&self.state.file_key(path)).filter(|_| appends);
+            let whole = Text::join(earlier.map(Rc::as_ref).into_iter().chain([&text]), "");
+            self.spend(whole.as_str().len() / 256 + self.state.files.len() / 16)?;
+            self.state.write(path, whole);
+        }
+        Ok(())
+    }
+
+    pub(super) fn start_program(&mut self, words: Vec<Text>) -> Step {
+        let Some((program, arguments)) = words.split_first() else { return Ok(Status::Success) };
+        let name = program.file_name();
+        if SHELLS.contains(&name) {
+            return self.start_shell(arguments);
+        }
+        if self.is_script(program) {
+            return self.start_script(program, arguments);
+        }
+        if let Some(step) = self.tool(name, arguments) {
+            return step;
+        }
+        let output = self.hole(format!("the output of `{}`", program.with(name).shown()));
+        self.state.print(&output);
+        let status = if QUESTIONS.contains(&name) { Status::Undecided } else { Status::Presumed };
+        self.spend(8 + words.len() / 8)?;
+        let state = State { stdout: None, ..self.state.clone() };
+        self.calls.push(Call { words, state, is_certain: self.doubt == 0 });
+        Ok(status)
+    }
+
+    fn is_script(&self, program: &Text) -> bool {
+        let names_shell = |text: Text| {
+            let line =
+                text.as_str().lines().next().and_then(|line| line.strip_prefix("#!")).unwrap_or_default();
+            line.split(['/', ' ']).any(|part| SHELLS.contains(&part))
+        };
+        let (name, is_path) = (program.file_name(), program.as_str().contains('/'));
+        [".sh", ".bash", ".slurm", ".sbatch"].iter().any(|suffix| name.ends_with(suffix))
+            || (is_path
+                && !program.as_str().contains("bin/")
+                && self.read(&self.state, program).is_ok_and(names_shell))
+    }
+
+    fn start_shell(&mut self, arguments: &[Text]) -> Step {
+        let (mut rest, mut has_code) = (arguments, false);
+        while let Some(option) = rest.first().map(Text::as_str).filter(|word| word.starts_with(['-', '+'])) {
+            let is_short = !option.starts_with("--");
+            has_code |= is_short && option.contains('c');
+            let takes_value = (is_short && option.ends_with(['o', 'O'])) || option == "--rcfile";
+            rest = rest.get(1 + usize::from(takes_value)..).unwrap_or_default();
+        }
+        match rest.split_first() {
+            Some((code, arguments)) if has_code => self.run_child(code.clone(), arguments, "the command"),
+            Some((script, arguments)) => self.start_script(script, arguments),
+            None => self
+                .stdin
+                .take()
+                .map_or(Ok(Status::Presumed), |code| self.run_child(code, &[], "the piped script")),
+        }
+    }
+
+    fn start_script(&mut self, script: &Text, arguments: &[Text]) -> Step {
+        match self.read(&self.state, script) {
+            Ok(code) => {
+                self.run_child(code, &[std::slice::from_ref(script), arguments].concat(), &script.shown())
+            }
+            Err(what) => {
+                let output = self.hole(what.clone());
+                self.state.print(&output);
+                self.skip(what);
+                Ok(Status::Presumed)
+            }
+        }
+    }
+
+    /// Another shell, which sees only what was exported. `arguments` starts with `$0`.
+    fn run_child(&mut self, code: Text, arguments: &[Text], name: &str) -> Step {
+        self.spend(self.state.variables.len() / 16)?;
+        self.subshell(|shell| {
+            let state = &mut shell.state;
+            Rc::make_mut(&mut state.variables).retain(|_, it| it.is_exported || it.items.is_empty());
+            (state.hidden, state.exports_all) = (Vec::new(), false);
+            let arguments = arguments.iter().filter(|argument| !argument.is_unset()).cloned();
+            state.arguments = Rc::new(
+                Some(arguments.collect::<Vec<_>>())
+                    .filter(|all| !all.is_empty())
+                    .unwrap_or(vec!["sh".into()]),
+            );
+            shell.run_source(code, name)
+        })
+    }
+
+    /// As `follow`, for a script that a scheduler has read and starts itself.
+    pub fn follow_script(&mut self, code: Text, call: Call) -> Vec<Call> {
+        (self.state, self.doubt) = (call.state, usize::from(!call.is_certain));
+        let _ = self.run_child(code, &call.words, &call.words.first().map(Text::shown).unwrap_or_default());
+        std::mem::take(&mut self.calls)
+    }
+}

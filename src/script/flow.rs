@@ -1,0 +1,314 @@
+//! Lists, branches and loops. A condition that cannot be decided is followed both ways.
+
+use brush_parser::ast::{
+    AndOr, AndOrList, ArithmeticForClauseCommand, CaseItem, CaseItemPostAction, CompoundCommand,
+    CompoundList, ElseClause, ForClauseCommand, Pipeline, UnexpandedArithmeticExpr,
+    WhileOrUntilClauseCommand,
+};
+
+use super::{Shell, Text, pattern};
+
+/// Past this, a loop is taken to run an unknown number of times, as a retry loop does.
+const MAX_ROUNDS: usize = 256;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Status {
+    Success,
+    Failure,
+    /// A test that could not be decided.
+    Undecided,
+    /// A program that was not run. What follows it after `&&` counts, and an `if` on it is undecided.
+    Presumed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Jump {
+    Break(usize),
+    Continue(usize),
+    Return,
+    Exit,
+    /// A limit was reached.
+    Abandon,
+}
+
+pub(super) type Step = Result<Status, Jump>;
+
+impl Status {
+    pub fn of(truth: Option<bool>) -> Self {
+        truth.map_or(Self::Undecided, |holds| if holds { Self::Success } else { Self::Failure })
+    }
+
+    pub fn truth(self) -> Option<bool> {
+        match self {
+            Self::Success => Some(true),
+            Self::Failure => Some(false),
+            Self::Undecided | Self::Presumed => None,
+        }
+    }
+}
+
+impl Shell<'_> {
+    pub(super) fn run_list(&mut self, list: &CompoundList) -> Step {
+        list.0.iter().try_fold(Status::Success, |_, item| self.run_chain(&item.0))
+    }
+
+    fn run_chain(&mut self, chain: &AndOrList) -> Step {
+        let mut status = self.run_pipeline(&chain.first)?;
+        for link in &chain.additional {
+            let (AndOr::And(next) | AndOr::Or(next)) = link;
+            let wanted = matches!(link, AndOr::And(_));
+            status = match status {
+                Status::Undecided => {
+                    self.either(|shell| shell.run_pipeline(next), |_| Ok(Status::of(Some(!wanted))))?
+                }
+                Status::Presumed if wanted => match self.run_pipeline(next)? {
+                    Status::Success => Status::Presumed,
+                    status => status,
+                },
+                status if status.truth() == Some(wanted) => self.run_pipeline(next)?,
+                status => status,
+            };
+        }
+        self.last_status = status;
+        Ok(status)
+    }
+
+    fn run_pipeline(&mut self, pipeline: &Pipeline) -> Step {
+        let status = match pipeline.seq.as_slice() {
+            [] => Status::Success,
+            [only] => self.run_command(only)?,
+            [earlier @ .., last] => {
+                let outer = self.stdin.take();
+                for command in earlier {
+                    self.stdin =
+                        Some(self.capture(|shell| shell.subshell(|shell| shell.run_command(command)))?.1);
+                }
+                let status = self.subshell(|shell| shell.run_command(last));
+                self.stdin = outer;
+                status?
+            }
+        };
+        Ok(if pipeline.bang { Status::of(status.truth().map(|holds| !holds)) } else { status })
+    }
+
+    /// Only its output and the files that it writes outlast a subshell.
+    pub(super) fn subshell(&mut self, run: impl FnOnce(&mut Self) -> Step) -> Step {
+        let (outer, jumped) = (self.state.clone(), std::mem::take(&mut self.jumped));
+        let step = run(self);
+        let inner = std::mem::replace(&mut self.state, outer);
+        (self.state.files, self.state.stdout, self.jumped) = (inner.files, inner.stdout, jumped);
+        step.or_else(|jump| if jump == Jump::Abandon { Err(jump) } else { Ok(Status::Presumed) })
+    }
+
+    pub(super) fn capture(&mut self, run: impl FnOnce(&mut Self) -> Step) -> Result<(Status, Text), Jump> {
+        let outer = self.state.stdout.replace(Text::default());
+        let step = run(self);
+        let output = std::mem::replace(&mut self.state.stdout, outer).unwrap_or_default();
+        Ok((step?, output))
+    }
+
+    /// Follows two branches from the same state. One that exits is a guard, and the other goes on alone.
+    fn either(
+        &mut self,
+        first: impl FnOnce(&mut Self) -> Step,
+        second: impl FnOnce(&mut Self) -> Step,
+    ) -> Step {
+        self.spend(
+            1 + (self.state.variables.len() + self.state.files.len() + self.state.functions.len()) / 16,
+        )?;
+        let before = self.state.clone();
+        self.doubt += 1;
+        let one = first(self);
+        let mut other_state = std::mem::replace(&mut self.state, before);
+        let two = second(self);
+        self.doubt -= 1;
+        let (kept, other) = if two.is_err() && one != Err(Jump::Exit) {
+            std::mem::swap(&mut self.state, &mut other_state);
+            (one, two)
+        } else {
+            (two, one)
+        };
+        match other {
+            Err(Jump::Abandon) => return other,
+            Err(Jump::Exit) => {}
+            Err(jump) => self.jumped.push((jump, other_state)),
+            Ok(_) => self.merge(&other_state),
+        }
+        kept.map(|status| if other.is_ok_and(|other| other != status) { Status::Undecided } else { status })
+    }
+
+    /// Takes in the branches that jumped to here since `since` of them were waiting.
+    pub(super) fn land(&mut self, since: usize, lands: impl Fn(Jump) -> bool) -> bool {
+        let since = since.min(self.jumped.len());
+        let landed: Vec<_> = self.jumped.extract_if(since.., |(jump, _)| lands(*jump)).collect();
+        landed.iter().for_each(|(_, state)| self.merge(state));
+        !landed.is_empty()
+    }
+
+    pub(super) fn run_compound(&mut self, compound: &CompoundCommand) -> Step {
+        match compound {
+            CompoundCommand::Arithmetic(command) => self.arithmetic_status(&command.expr),
+            CompoundCommand::BraceGroup(group) => self.run_list(&group.list),
+            CompoundCommand::Subshell(group) => self.subshell(|shell| shell.run_list(&group.list)),
+            CompoundCommand::Coprocess(process) => self.subshell(|shell| shell.run_command(&process.body)),
+            CompoundCommand::IfClause(clause) => self.run_if(
+                Some(&clause.condition),
+                &clause.then,
+                clause.elses.as_deref().unwrap_or_default(),
+            ),
+            CompoundCommand::CaseClause(clause) => {
+                let subject = self.expand_whole(&clause.value)?;
+                self.run_case(&subject, &clause.cases)
+            }
+            CompoundCommand::ForClause(clause) => self.run_for(clause),
+            CompoundCommand::ArithmeticForClause(clause) => self.run_counted(clause),
+            CompoundCommand::WhileClause(clause) => self.run_while(clause, true),
+            CompoundCommand::UntilClause(clause) => self.run_while(clause, false),
+        }
+    }
+
+    fn branch(
+        &mut self,
+        truth: Option<bool>,
+        then: impl FnOnce(&mut Self) -> Step,
+        otherwise: impl FnOnce(&mut Self) -> Step,
+    ) -> Step {
+        match truth {
+            Some(true) => then(self),
+            Some(false) => otherwise(self),
+            None => self.either(then, otherwise),
+        }
+    }
+
+    fn run_if(
+        &mut self,
+        condition: Option<&CompoundList>,
+        then: &CompoundList,
+        elses: &[ElseClause],
+    ) -> Step {
+        let truth = condition.map_or(Ok(Status::Success), |condition| self.run_list(condition))?.truth();
+        let otherwise = |shell: &mut Self| match elses.split_first() {
+            Some((next, rest)) => shell.run_if(next.condition.as_ref(), &next.body, rest),
+            None => Ok(Status::Success),
+        };
+        self.branch(truth, |shell| shell.run_list(then), otherwise)
+    }
+
+    fn run_case(&mut self, subject: &Text, items: &[CaseItem]) -> Step {
+        let Some((item, rest)) = items.split_first() else { return Ok(Status::Success) };
+        let mut truth = Some(false);
+        for word in &item.patterns {
+            truth = super::condition::or(truth, pattern::matches(&self.expand_pattern(word)?, subject));
+        }
+        let then = |shell: &mut Self| shell.run_case_body(subject, items);
+        self.nested_deeply(|shell| shell.branch(truth, then, |shell| shell.run_case(subject, rest)))
+    }
+
+    /// The parser's limit does not count the items of a `case`, and each is one call deeper.
+    fn nested_deeply(&mut self, run: impl FnOnce(&mut Self) -> Step) -> Step {
+        const COST: usize = 10;
+        self.spend(COST)?;
+        let step = run(self);
+        self.fuel += if self.fuel > 0 { COST - 1 } else { 0 };
+        step
+    }
+
+    fn run_case_body(&mut self, subject: &Text, items: &[CaseItem]) -> Step {
+        for (index, item) in items.iter().enumerate() {
+            let status = item.cmd.as_ref().map_or(Ok(Status::Success), |body| self.run_list(body))?;
+            match item.post_action {
+                CaseItemPostAction::ExitCase => return Ok(status),
+                CaseItemPostAction::ContinueEvaluatingCases => {
+                    return self.run_case(subject, &items[index + 1..]);
+                }
+                CaseItemPostAction::UnconditionallyExecuteNextCaseItem => {}
+            }
+        }
+        Ok(Status::Success)
+    }
+
+    fn run_for(&mut self, clause: &ForClauseCommand) -> Step {
+        let mut values = match &clause.values {
+            Some(words) => self.expand_list(words)?,
+            None => self.state.arguments.iter().skip(1).cloned().collect(),
+        }
+        .into_iter();
+        let next = |shell: &mut Self| {
+            let value = values.next();
+            let goes_on = value.as_ref().map_or(Some(false), |value| (!value.is_opaque()).then_some(true));
+            value.into_iter().for_each(|value| shell.assign(&clause.variable_name, value));
+            Ok(goes_on)
+        };
+        self.repeat(next, &clause.body.list)
+    }
+
+    fn run_counted(&mut self, clause: &ArithmeticForClauseCommand) -> Step {
+        let mut steps = std::iter::once(&clause.initializer).chain(std::iter::repeat(&clause.updater));
+        let evaluate = |shell: &mut Self, part: &Option<UnexpandedArithmeticExpr>| match part {
+            Some(expression) if !expression.value.trim().is_empty() => shell.arithmetic_status(expression),
+            _ => Ok(Status::Success),
+        };
+        let next = |shell: &mut Self| {
+            evaluate(shell, steps.next().unwrap_or(&None))?;
+            Ok(evaluate(shell, &clause.condition)?.truth())
+        };
+        self.repeat(next, &clause.body.list)
+    }
+
+    fn run_while(&mut self, clause: &WhileOrUntilClauseCommand, wanted: bool) -> Step {
+        self.repeat(
+            |shell| Ok(shell.run_list(&clause.0)?.truth().map(|holds| holds == wanted)),
+            &clause.1.list,
+        )
+    }
+
+    fn repeat(
+        &mut self,
+        mut goes_on: impl FnMut(&mut Self) -> Result<Option<bool>, Jump>,
+        body: &CompoundList,
+    ) -> Step {
+        let waiting = self.jumped.len();
+        let mut step = Ok(true);
+        for round in 0.. {
+            step = match goes_on(self)? {
+                Some(false) => break,
+                Some(true) if round < MAX_ROUNDS => self.round(body),
+                _ => self.some_rounds(body),
+            };
+            if step != Ok(true) {
+                break;
+            }
+        }
+        self.land(waiting, |jump| matches!(jump, Jump::Break(_)));
+        step.map(|_| Status::Presumed)
+    }
+
+    /// Whether the loop goes on.
+    fn round(&mut self, body: &CompoundList) -> Result<bool, Jump> {
+        let waiting = self.jumped.len();
+        let step = self.run_list(body);
+        self.land(waiting, |jump| matches!(jump, Jump::Continue(_)));
+        match step {
+            Ok(_) | Err(Jump::Continue(..=1)) => Ok(true),
+            Err(Jump::Break(..=1)) => Ok(false),
+            Err(Jump::Break(levels)) => Err(Jump::Break(levels - 1)),
+            Err(Jump::Continue(levels)) => Err(Jump::Continue(levels - 1)),
+            Err(jump) => Err(jump),
+        }
+    }
+
+    /// One round finds what the body changes. A second, with all that unknown, stands for every round.
+    fn some_rounds(&mut self, body: &CompoundList) -> Result<bool, Jump> {
+        let calls = self.calls.len();
+        for _ in 0..2 {
+            self.calls.truncate(calls);
+            let before = self.state.clone();
+            self.spend(1 + before.variables.len() / 16)?;
+            if self.round(body) == Err(Jump::Abandon) {
+                return Err(Jump::Abandon);
+            }
+            self.merge(&before);
+        }
+        Ok(false)
+    }
+}

@@ -1,0 +1,140 @@
+//! Works out which programs a shell command would start, and with what, without running any of it.
+//!
+//! What cannot be worked out leaves a hole in the text, and the hole remembers why.
+
+mod arithmetic;
+mod builtins;
+mod command;
+mod condition;
+mod expand;
+mod flow;
+mod parameter;
+mod pattern;
+mod source;
+mod state;
+#[cfg(test)]
+mod tests;
+mod text;
+mod tools;
+mod world;
+
+use std::rc::Rc;
+
+pub use source::STACK_BYTES;
+pub use state::State;
+pub use text::{Gap, Text, is_hole};
+pub use world::World;
+
+use crate::facts::Location;
+use flow::{Jump, Status};
+use source::Source;
+use text::Gaps;
+
+/// Roughly, commands run plus kilobytes handled. The largest real launch scripts use about a hundredth.
+const FUEL: usize = 300_000;
+/// Of scripts, functions and substitutions within each other.
+const MAX_DEPTH: usize = 48;
+
+/// A program that the command would start.
+#[derive(Clone)]
+pub struct Call {
+    /// Never empty.
+    pub words: Vec<Text>,
+    /// The shell as the program finds it, its leading assignments included.
+    pub state: State,
+    /// False under a condition that could not be decided.
+    pub is_certain: bool,
+}
+
+pub struct Shell<'a> {
+    pub world: &'a World,
+    gaps: Gaps,
+    /// Parts of the command that were not followed at all.
+    skipped: Vec<Gap>,
+    calls: Vec<Call>,
+    state: State,
+    source: Rc<Source>,
+    /// The byte in `source` that is being read.
+    cursor: usize,
+    stdin: Option<Text>,
+    /// Branches that left a loop or a function early, to be merged where they land.
+    jumped: Vec<(Jump, State)>,
+    last_status: Status,
+    /// How many undecided conditions enclose this point.
+    doubt: usize,
+    depth: usize,
+    fuel: usize,
+}
+
+impl<'a> Shell<'a> {
+    pub fn new(world: &'a World) -> Self {
+        Self {
+            world,
+            gaps: Gaps::default(),
+            skipped: Vec::new(),
+            calls: Vec::new(),
+            state: State::new(world),
+            source: Rc::default(),
+            cursor: 0,
+            stdin: None,
+            jumped: Vec::new(),
+            last_status: Status::Success,
+            doubt: 0,
+            depth: 0,
+            fuel: FUEL,
+        }
+    }
+
+    /// The programs that these words start. A shell or a script among them is followed.
+    pub fn follow(&mut self, call: Call) -> Vec<Call> {
+        (self.state, self.doubt) = (call.state, usize::from(!call.is_certain));
+        let _ = self.start_program(call.words);
+        std::mem::take(&mut self.calls)
+    }
+
+    /// Why this text is not known, if it is not.
+    pub fn gap(&self, text: &str) -> Option<&Gap> {
+        self.gaps.first_in(text)
+    }
+
+    pub fn skipped(&self) -> &[Gap] {
+        &self.skipped
+    }
+
+    /// Text that stands for a value that only the running job will have.
+    pub fn hole(&mut self, what: impl Into<String>) -> Text {
+        self.gaps.hole(Gap::new(what, self.here()))
+    }
+
+    fn here(&self) -> Option<Location> {
+        self.source.text.location_at(self.cursor).cloned()
+    }
+
+    fn skip(&mut self, what: String) {
+        let gap = Gap::new(what, self.here());
+        if !self.skipped.iter().any(|known| known.what == gap.what) {
+            self.skipped.push(gap);
+        }
+    }
+
+    fn spend(&mut self, amount: usize) -> Result<(), Jump> {
+        self.fuel = self.fuel.saturating_sub(amount);
+        if self.fuel > 0 {
+            return Ok(());
+        }
+        self.skip("the rest of the script, which takes too many steps to follow".to_owned());
+        Err(Jump::Abandon)
+    }
+
+    /// Runs something that can contain itself: a script, a function or a substitution.
+    fn nested<T>(&mut self, run: impl FnOnce(&mut Self) -> Result<T, Jump>) -> Result<T, Jump> {
+        if self.depth == MAX_DEPTH {
+            self.skip(format!("scripts or functions that call each other more than {MAX_DEPTH} deep"));
+            return Err(Jump::Abandon);
+        }
+        self.depth += 1;
+        let result = run(self);
+        self.depth -= 1;
+        result
+    }
+}

@@ -1,0 +1,90 @@
+//! Parses shell source within limits, and finds its words' lines.
+
+use std::rc::Rc;
+
+use brush_parser::ast::{Program, Word};
+use brush_parser::{Parser, ParserOptions};
+
+use super::flow::{Status, Step};
+use super::world::MAX_FILE_BYTES;
+use super::{Shell, Text};
+
+/// The parser recurses for each of these, and cannot be told a depth. So their number bounds its stack.
+const OPENERS: [&str; 11] = ["(", "{", "[", "!", "&&", "||", "if", "for", "case", "while", "until"];
+const MAX_OPENERS: usize = 8_000;
+/// For the thread that reads a command. Only what is used is ever touched.
+pub const STACK_BYTES: usize = 256 << 20;
+
+#[derive(Default)]
+pub(super) struct Source {
+    pub text: Text,
+    /// The parser counts characters. Empty when they are all single bytes.
+    offsets: Vec<usize>,
+}
+
+fn parse(text: &str) -> Result<Program, String> {
+    let openers: usize = OPENERS.iter().map(|opener| text.matches(opener).count()).sum();
+    if text.len() > MAX_FILE_BYTES || openers > MAX_OPENERS {
+        return Err("it is too large".to_owned());
+    }
+    let ended = format!("{text}\n");
+    Parser::new(ended.as_bytes(), &ParserOptions::default())
+        .parse_program()
+        .map_err(|error| error.to_string())
+}
+
+impl Shell<'_> {
+    /// Runs shell source in the present state. `name` says what it is, should it not parse.
+    pub(super) fn run_source(&mut self, text: Text, name: &str) -> Step {
+        self.spend(1 + text.as_str().len() / 64)?;
+        let program = match parse(text.as_str()) {
+            Ok(program) => program,
+            Err(error) => {
+                self.give_up_on(format!("{name}, which does not parse ({error})"));
+                return Ok(Status::Presumed);
+            }
+        };
+        let offsets = text.as_str().char_indices().map(|(offset, _)| offset);
+        let offsets = if text.as_str().is_ascii() { Vec::new() } else { offsets.collect() };
+        self.within(Rc::new(Source { text, offsets }), |shell| {
+            program.complete_commands.iter().try_fold(Status::Success, |_, list| shell.run_list(list))
+        })
+    }
+
+    pub(super) fn within(&mut self, source: Rc<Source>, run: impl FnOnce(&mut Self) -> Step) -> Step {
+        let outer = (std::mem::replace(&mut self.source, source), std::mem::take(&mut self.cursor));
+        let step = self.nested(run);
+        (self.source, self.cursor) = outer;
+        step
+    }
+
+    /// Shell code that could not be followed may have printed anything and set any variable.
+    pub(super) fn give_up_on(&mut self, what: String) {
+        let hole = self.hole(what.clone());
+        self.state.print(&hole);
+        self.state.unread = Some(hole);
+        self.skip(what);
+    }
+
+    pub(super) fn move_to(&mut self, word: &Word) {
+        if let Some(span) = &word.loc {
+            self.cursor = self.source.offsets.get(span.start.index).copied().unwrap_or(span.start.index);
+        }
+    }
+
+    /// A word as written, with the line of each part. The parser drops continuations, so the parts are looked up.
+    pub(super) fn written(&mut self, word: &Word) -> Text {
+        const LOOK_AHEAD: usize = 2048;
+        self.move_to(word);
+        let (source, mut text) = (&self.source.text, Text::default());
+        for part in word.value.split_inclusive(char::is_whitespace) {
+            let ahead = source.as_str().as_bytes().get(self.cursor..).unwrap_or_default();
+            let ahead = &ahead[..ahead.len().min(LOOK_AHEAD + part.len())];
+            let found = memchr::memmem::find(ahead, part.trim_end().as_bytes());
+            text.push_from(part, source.mark_at(self.cursor + found.unwrap_or(0)));
+            self.cursor += found.map_or(0, |offset| offset + part.trim_end().len());
+        }
+        self.cursor = self.cursor.saturating_sub(1);
+        text
+    }
+}

@@ -1,0 +1,232 @@
+//! A shell's variables, folder and written files, and what remains known of them after an undecided branch.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use brush_parser::ast::FunctionBody;
+
+use super::source::Source;
+use super::text::{Gap, is_hole};
+use super::world::without_dots;
+use super::{Shell, Text, World};
+
+/// Cheap to copy: the parts are shared until one copy changes them.
+#[derive(Clone, Default)]
+pub struct State {
+    pub(super) variables: Rc<BTreeMap<String, Rc<Variable>>>,
+    pub(super) functions: Rc<BTreeMap<String, (Rc<FunctionBody>, Rc<Source>)>>,
+    /// By absolute path, holes and all.
+    pub(super) files: Rc<BTreeMap<PathBuf, Rc<Text>>>,
+    /// `$0`, `$1` and so on.
+    pub(super) arguments: Rc<Vec<Text>>,
+    pub(super) folder: Text,
+    pub(super) earlier_folders: Vec<Text>,
+    /// What each running function's `local` variables hide.
+    pub(super) hidden: Vec<Vec<(String, Option<Rc<Variable>>)>>,
+    /// Collected only inside a substitution, a pipe or a redirection.
+    pub(super) stdout: Option<Text>,
+    pub(super) exports_all: bool,
+    /// Stands for any variable that is not set here, once something unread may have set it.
+    pub(super) unread: Option<Text>,
+    /// Variables whose names start so are set by a launcher, to values that only it knows.
+    pub set_at_run_time: Vec<&'static str>,
+    /// What chose other software than this shell's, such as `module load`.
+    pub other_software: Option<String>,
+    /// Inside a container: its folders, with the host's that they show. It inherits no variable.
+    pub mounts: Option<Vec<(PathBuf, PathBuf)>>,
+}
+
+/// A plain variable is an array with the one key `0`, as in bash. An unset one has no item.
+#[derive(Clone, Default, PartialEq)]
+pub(super) struct Variable {
+    pub items: Vec<(String, Text)>,
+    pub is_exported: bool,
+    pub is_associative: bool,
+}
+
+impl Variable {
+    pub fn get(&self, key: &str) -> Option<&Text> {
+        self.items.iter().find(|(own, _)| own == key).map(|(_, text)| text)
+    }
+
+    pub fn set(&mut self, key: String, text: Text) {
+        match self.items.iter_mut().find(|(own, _)| *own == key) {
+            Some(item) => item.1 = text,
+            None => self.items.push((key, text)),
+        }
+    }
+
+    pub fn push(&mut self, text: Text) {
+        let next = self
+            .items
+            .last()
+            .and_then(|(key, _)| key.parse::<u32>().ok())
+            .map_or(0, |last| u64::from(last) + 1);
+        self.items.push((next.to_string(), text));
+    }
+
+    pub fn values(&self) -> Vec<Text> {
+        self.items.iter().map(|(_, text)| text.clone()).collect()
+    }
+}
+
+impl State {
+    pub fn new(world: &World) -> Self {
+        Self {
+            folder: world.folder.to_string_lossy().into(),
+            arguments: Rc::new(vec!["sh".into()]),
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn variable(&self, world: &World, name: &str) -> Option<Rc<Variable>> {
+        let inherited = || {
+            let value = world.variables.get(name).filter(|_| self.mounts.is_none())?;
+            let items = vec![("0".to_owned(), value.into())];
+            Some(Rc::new(Variable { items, is_exported: true, is_associative: false }))
+        };
+        self.variables.get(name).cloned().or_else(inherited)
+    }
+
+    /// A variable as a started program sees it.
+    pub fn exported(&self, world: &World, name: &str) -> Option<Text> {
+        self.variable(world, name).filter(|variable| variable.is_exported)?.get("0").cloned()
+    }
+
+    /// The variables that the command itself exports or removes.
+    pub fn changes(&self) -> impl Iterator<Item = (&str, Option<&Text>)> {
+        let changed = self.variables.iter().filter(|(_, it)| it.is_exported || it.items.is_empty());
+        changed.map(|(name, variable)| (name.as_str(), variable.get("0")))
+    }
+
+    /// Whether a file that was not read may have set any variable.
+    pub fn has_unread_settings(&self) -> bool {
+        self.unread.is_some()
+    }
+
+    pub fn export(&mut self, name: &str, value: Text) {
+        self.put(
+            name,
+            Variable { items: vec![("0".to_owned(), value)], is_exported: true, is_associative: false },
+        );
+    }
+
+    pub fn unset(&mut self, name: &str) {
+        self.put(name, Variable::default());
+    }
+
+    pub(super) fn put(&mut self, name: &str, variable: Variable) {
+        Rc::make_mut(&mut self.variables).insert(name.to_owned(), Rc::new(variable));
+    }
+
+    pub fn enter(&mut self, folder: &Text) {
+        self.folder = self.file_key(folder).to_string_lossy().into();
+    }
+
+    /// The state at the start of a container, whose working folder only its image knows.
+    pub fn in_container(&self, mounts: Vec<(PathBuf, PathBuf)>, folder: Text) -> Self {
+        Self { mounts: Some(mounts), folder, files: self.files.clone(), ..Self::default() }
+    }
+
+    /// The host's path for one of this state's. What a container does not mount is nowhere on the host.
+    pub(super) fn outside(&self, path: &Path) -> PathBuf {
+        let Some(mounts) = &self.mounts else { return path.to_owned() };
+        let shown = mounts
+            .iter()
+            .filter_map(|(inner, outer)| Some((inner, outer.join(path.strip_prefix(inner).ok()?))));
+        let in_image = || format!("the image's {}", path.display()).into();
+        shown.max_by_key(|(inner, _)| *inner).map_or_else(in_image, |(_, path)| path)
+    }
+
+    pub(super) fn file_key(&self, path: &Text) -> PathBuf {
+        let is_rooted = path.as_str().starts_with(|c| c == '/' || is_hole(c));
+        without_dots(&Path::new(if is_rooted { "" } else { self.folder.as_str() }).join(path.as_str()))
+    }
+
+    pub(super) fn write(&mut self, path: &Text, contents: Text) {
+        let key = self.file_key(path);
+        Rc::make_mut(&mut self.files).insert(key, Rc::new(contents));
+    }
+
+    pub(super) fn print(&mut self, text: &Text) {
+        self.stdout.iter_mut().for_each(|stdout| stdout.push(text));
+    }
+}
+
+impl Shell<'_> {
+    /// Keeps what this state and another agree on.
+    pub(super) fn merge(&mut self, other: &State) {
+        let own = self.state.clone();
+        if !Rc::ptr_eq(&own.variables, &other.variables) {
+            let only_other = other.variables.keys().filter(|name| !own.variables.contains_key(*name));
+            for name in own.variables.keys().chain(only_other) {
+                let [a, b] = [&own, other].map(|state| state.variable(self.world, name).unwrap_or_default());
+                if a != b {
+                    let variable = self.merge_variable(name, &a, &b);
+                    self.state.put(name, variable);
+                }
+            }
+        }
+        for (path, theirs) in other.files.iter() {
+            // A file that one branch writes is usually written because it was missing.
+            let merged = match own.files.get(path) {
+                Some(ours) if ours != theirs => {
+                    Rc::new(self.hole("a file that depends on an undecided condition"))
+                }
+                _ => theirs.clone(),
+            };
+            Rc::make_mut(&mut self.state.files).insert(path.clone(), merged);
+        }
+        if own.arguments != other.arguments {
+            let rest = self.hole("arguments that depend on an undecided condition");
+            self.state.arguments =
+                Rc::new(own.arguments.first().cloned().into_iter().chain([rest]).collect());
+        }
+        if own.folder != other.folder {
+            self.state.folder = self.hole("a folder that depends on an undecided condition");
+        }
+        if own.stdout != other.stdout {
+            self.state.stdout = Some(self.hole("output that depends on an undecided condition"));
+        }
+        Rc::make_mut(&mut self.state.functions)
+            .extend(other.functions.iter().map(|(name, it)| (name.clone(), it.clone())));
+        self.state.unread = own.unread.or(other.unread.clone());
+        self.state.other_software = own.other_software.or(other.other_software.clone());
+    }
+
+    /// A list that one branch extends keeps its common start.
+    fn merge_variable(&mut self, name: &str, a: &Variable, b: &Variable) -> Variable {
+        let is_plain = |variable: &Variable| variable.items.len() <= 1 && !variable.is_associative;
+        let is_list = !(is_plain(a) && is_plain(b));
+        let parts = |variable: &Variable| match variable.values() {
+            values if is_list => values,
+            values => values.iter().flat_map(Text::words).collect(),
+        };
+        let (ours, theirs) = (parts(a), parts(b));
+        let shared = ours.iter().zip(&theirs).take_while(|(a, b)| a == b).count();
+        // A value whose flag is shared must not pass for an added flag.
+        let flag = ours[..shared].last().filter(|word| word.as_str().starts_with('-'));
+        let rest = Text::join(flag.into_iter().chain(&ours[shared..]).chain(&theirs[shared..]), " ");
+        let gap = Gap::new(format!("${name}, which depends on an undecided condition"), self.here());
+        let candidates = rest.as_str().chars().try_fold(String::new(), |mut all, c| {
+            match super::text::is_opaque(c) {
+                true => {
+                    all.push_str(self.gap(c.encode_utf8(&mut [0; 4]))?.candidates.as_deref().unwrap_or(" … "))
+                }
+                false => all.push(c),
+            }
+            Some(all).filter(|all| all.len() < 1 << 14)
+        });
+        let adds_unknown_flags = rest.words().windows(2).any(|pair| {
+            pair[1].as_str().starts_with(super::text::is_opaque) && !pair[0].as_str().starts_with('-')
+        }) || rest.as_str().starts_with(super::text::is_opaque);
+        let hole = self.gaps.hole(Gap { candidates: candidates.filter(|_| !adds_unknown_flags), ..gap });
+        let kept = ours.into_iter().take(shared).chain([hole]).collect::<Vec<_>>();
+        let mut merged = Variable { is_exported: a.is_exported || b.is_exported, ..Variable::default() };
+        if is_list { kept } else { vec![Text::join(&kept, " ")] }
+            .into_iter()
+            .for_each(|text| merged.push(text));
+        merged
+    }
+}
