@@ -85,7 +85,7 @@ impl Layout {
             _ if self.is_alone_on_one_gpu && gpus.value() == Some(&1) => Fact::derived(1),
             Processes::Count(count) => count.clone(),
             Processes::OnePerGpu => {
-                gpus.and_then(|count| Fact::stated((*count > 0).then_some(*count), "a machine with no GPU"))
+                gpus.and_then(|count| if *count > 0 { Fact::known(*count, "one for each GPU") } else { Fact::unknown("there is no GPU") })
             }
         }
     }

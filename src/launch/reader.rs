@@ -48,9 +48,9 @@ pub fn read(command: &[String], world: &World) -> Launch {
     let mut unknown: Vec<String> = reader.shell.skipped().iter().map(ToString::to_string).collect();
     if reader.jobs.is_empty() && unknown.is_empty() && reader.unknown.borrow().is_empty() {
         reader.jobs.extend(reader.last_unrelated.take());
-        let name =
-            reader.jobs.first().map_or("the command".to_owned(), |job| format!("`{}`", job.names.concat()));
-        unknown.push(format!("what {name} does, as it is no launcher or installer that gpudoctor knows"));
+        unknown.push(reader.jobs.first().map_or("the command, which starts no program".to_owned(), |job| {
+            format!("`{}`, which is no launcher or installer that gpudoctor knows", job.names.concat())
+        }));
     }
     // A variable from a file that was not read says nothing new.
     let news: Vec<String> = reader

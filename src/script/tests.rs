@@ -5,7 +5,7 @@ use std::process::Command;
 use super::{Call, Shell, State, Text, World};
 
 /// Each prints the arguments of every `job` that it starts.
-const DECIDED: [&str; 22] = [
+const DECIDED: [&str; 23] = [
     r#"A="1  2"; job $A "$A" '$A' a"$A"b a\ b "" $'x\ty'"#,
     r#"job ${U:-8} ${U-7} "${E:=3}" $E ${E:+set} ${U:+no} ${#E}"#,
     r#"N=4; T=$((N / 2)); let "P = T * 3"; ((N++)); job $((N * T + P % 4)) $((N > 2 ? 1 << 3 : 0)) $[N-1]"#,
@@ -23,6 +23,7 @@ const DECIDED: [&str; 22] = [
     r#"V=0,1,2; IFS=',' read -ra G <<< "$V"; job ${#G[@]} $(echo $V | tr ',' '\n' | wc -l) `expr 2 \* 3` $(seq -s, 0 2)"#,
     r#"job $(dirname a/b/c) $(basename a/b.sh .sh) $(printf '%s-%d ' a 1 b 2) $(echo "2^3" | bc)"#,
     "N=2; cat > t.json <<EOF\n{\"n\": $N, \"m\": SIZE}\nEOF\nsed \"s/SIZE/$((N*2))/\" t.json | sed 's/n/k/g' > u.json; job \"$(cat u.json)\"",
+    r#"S=2; job $(echo 'a${stage}b^c' | sed -e "s/\${stage}/$S/g" -e 's|b^c$|+|')"#,
     r#"echo 'job $1 $A-$B' > inner.sh; A=1; export B=2; bash inner.sh x; A=3 sh ./inner.sh y; . ./inner.sh z"#,
     r#"X=1; (X=2; exit 1); echo | X=3; job $X; X=4 true; job $X; unset X; job ${X:-gone}"#,
     r#"A=B; B=7; job ${!A} $((A + 1)); declare -i n=2*3; job $n"#,

@@ -217,8 +217,9 @@ fn substitute(input: &Text, script: &str) -> Output {
     let parts: Vec<&str> = characters.as_str().split(delimiter).collect();
     let [old, new, flags @ ("" | "g")] = parts[..] else { return None };
     let is_imitated = !old.contains(|c| c == '\\' || super::text::is_hole(c)) && !new.contains(['\\', '&']);
-    let basic: String =
-        old.chars().flat_map(|c| "+?(){}|".contains(c).then_some('\\').into_iter().chain([c])).collect();
+    // In a basic expression these are plain characters, and so is an anchor away from its end.
+    let is_plain = |at: usize, c: char| "+?(){}|".contains(c) || (c == '^' && at > 0) || (c == '$' && at + 1 < old.len());
+    let basic: String = old.char_indices().flat_map(|(at, c)| is_plain(at, c).then_some('\').into_iter().chain([c])).collect();
     let is_small = input.as_str().len().saturating_mul(new.len()) <= 16 * super::world::MAX_FILE_BYTES;
     let pattern = pattern::regex(&basic).filter(|_| is_imitated && is_small)?;
     let limit = usize::from(flags.is_empty());

@@ -36,8 +36,7 @@ pub fn peel(reader: &mut Reader, call: &Call, job: &mut Job) -> Peeled {
     job.needs(if program == "nvidia-smi" { Need::Certain } else { Need::Unclear });
     let shm_bytes = match flags.text("shm-size") {
         _ if shares_shm || is_query => Fact::absent(""),
-        size => size
-            .and_then(|text| Fact::stated(bytes(text), "a form that is understood"))
+        size => size.and_then(|text| Fact::stated(bytes(text), size.origin()))
             .or_default(DEFAULT_SHM_BYTES),
     };
     job.container =

@@ -70,14 +70,10 @@ pub fn peel(reader: &Reader, call: &Call, job: &mut Job) -> Peeled {
     }
     let counts = processes_on_each(&hosts, &selection, &exclude, &nodes, &gpus);
     match counts.value() {
-        Some(counts) => {
-            let most = counts.map_count(|counts| counts.iter().copied().max().unwrap_or(0));
-            job.layout.start(
-                Launcher::Deepspeed,
-                counts.map_count(|counts| counts.len() as u64),
-                Processes::Count(most),
-            );
-            job.layout.total = counts.map_count(|counts| counts.iter().sum());
+        Some(_) => {
+            let most = counts.part(|counts| counts.iter().copied().max());
+            job.layout.start(Launcher::Deepspeed, counts.map(|counts| counts.len() as u64), Processes::Count(most));
+            job.layout.total = counts.map(|counts| counts.iter().sum());
         }
         None if hosts.is_absent() && include.is_absent() && exclude.is_absent() && gpus.is_absent() => {
             job.layout.start(Launcher::Deepspeed, Fact::derived(1), Processes::OnePerGpu);
@@ -94,14 +90,6 @@ pub fn peel(reader: &Reader, call: &Call, job: &mut Job) -> Peeled {
     call.ranks(rest, !flags.has("no-python"))
 }
 
-struct Counts(Vec<u64>, String);
-
-impl Counts {
-    fn map_count(&self, count: impl Fn(&[u64]) -> u64) -> Fact<u64> {
-        Fact::known(count(&self.0), &self.1)
-    }
-}
-
 /// Known when the hostfile or `--include` spells it out.
 fn processes_on_each(
     hosts: &Fact<Vec<(String, u64)>>,
@@ -109,7 +97,7 @@ fn processes_on_each(
     exclude: &Fact<String>,
     nodes: &Fact<u64>,
     gpus: &Fact<u64>,
-) -> Fact<Counts> {
+) -> Fact<Vec<u64>> {
     let slots_of = |name: &String| Some(hosts.value()?.iter().find(|(host, _)| host == name)?.1);
     let counts = match (include.value(), hosts.value()) {
         _ if include.is_unknown() || exclude.is_unknown() || nodes.is_unknown() || gpus.is_unknown() => None,
@@ -120,8 +108,8 @@ fn processes_on_each(
             chosen
                 .iter()
                 .map(count)
-                .collect::<Option<_>>()
-                .map(|counts| Counts(counts, include.origin().to_owned()))
+                .collect::<Option<Vec<u64>>>()
+                .map(|counts| (counts, include.origin().to_owned()))
         }
         (None, Some(all)) => {
             let excluded = exclude.value().map(|text| selection(text)).unwrap_or_default();
@@ -136,14 +124,14 @@ fn processes_on_each(
                 .map(left)
                 .filter(|count| *count > 0)
                 .take(nodes.value().map_or(usize::MAX, |count| *count as usize));
-            Some(Counts(
+            Some((
                 counts.collect(),
                 if gpus.is_absent() { hosts.origin() } else { gpus.origin() }.to_owned(),
             ))
         }
         (None, None) => None,
     };
-    Fact::stated(counts.filter(|counts| !counts.0.is_empty()), "the options")
+    counts.filter(|(counts, _)| !counts.is_empty()).map_or_else(Fact::default, |(counts, source): (Vec<u64>, String)| Fact::known(counts, source))
 }
 
 /// `host:0,1@other`

@@ -1,8 +1,7 @@
 //! `torchrun` and `torch.distributed.launch`
 
 use super::{Peeled, python};
-use crate::facts::Fact;
-use crate::launch::flags::{Flags, positive};
+use crate::launch::flags::{Flags, number_in};
 use crate::launch::reader::Reader;
 use crate::launch::{Job, Launcher, Need, Processes};
 use crate::script::Call;
@@ -18,25 +17,15 @@ pub fn peel(reader: &Reader, call: &Call, job: &mut Job) -> Peeled {
     let per_node = option("nproc-per-node nproc", "PET_NPROC_PER_NODE").or_default("1".to_owned());
     let processes = match per_node.value().map(String::as_str) {
         Some("gpu" | "auto") => Processes::OnePerGpu,
-        _ => Processes::Count(per_node.and_then(|text| count(text, per_node.origin()))),
+        _ => Processes::Count(number_in(&per_node)),
     };
     // An elastic job has any size between its two bounds.
     let nodes = option("nnodes", "PET_NNODES").or_default("1".to_owned());
-    let nodes = nodes.and_then(|text| match text.split_once(':') {
-        Some((least, most)) if least == most => count(least, nodes.origin()),
-        _ => count(text, nodes.origin()),
-    });
+    let nodes = number_in(&nodes.map(|text| text.split_once(':').filter(|(least, most)| least == most).map_or(text.clone(), |(least, _)| least.to_owned())));
     job.layout.start(Launcher::Torchrun, nodes, processes);
     match per_node.value().map(String::as_str) {
         Some("cpu") => job.need = Need::None,
         _ => job.needs(Need::Certain),
     }
     call.ranks(rest, !flags.has("no-python"))
-}
-
-fn count(text: &str, source: &str) -> Fact<u64> {
-    positive(text).map_or_else(
-        || Fact::unknown(format!("`{text}` is no fixed number")),
-        |count| Fact::known(count, source),
-    )
 }

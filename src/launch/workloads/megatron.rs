@@ -14,6 +14,8 @@ const RENAMED: [(&str, &str); 3] = [
     ("warmup", "lr-warmup-fraction"),
     ("model-parallel-size", "tensor-model-parallel-size"),
 ];
+/// Only the releases that lower the parallel sizes take these.
+const OLD_FLAGS: &str = "checkpoint-activations data-impl DDP-impl";
 /// With any of these, the stages need not be equal.
 const UNEVEN_STAGES: &str = "decoder-first-pipeline-num-layers decoder-last-pipeline-num-layers \
     account-for-embedding-in-pipeline-split account-for-loss-in-pipeline-split pipeline-model-parallel-layout \
@@ -130,7 +132,7 @@ pub fn read(reader: &Reader, call: &Call, flags: &Flags, job: &mut Job) {
     job.needs(Need::Certain);
     let checkout = Checkout::beside(reader, call);
     let fork = checkout.fork(flags);
-    let has_deepspeed = flags.switch("deepspeed");
+    let has_deepspeed = if fork.value() == Some(&Fork::Nvidia) { Fact::derived(false) } else { flags.switch("deepspeed") };
     let is_fork = fork.value().map_or(has_deepspeed.is_true(), |fork| *fork != Fork::Nvidia);
     if !flags.has(OTHER_SIZES) {
         read_sizes(flags, is_fork, job);
@@ -157,12 +159,10 @@ pub fn read(reader: &Reader, call: &Call, flags: &Flags, job: &mut Job) {
     }
 
     let script = call.words[0].file_name();
-    let is_pipe_module = has_deepspeed.zip(&flags.switch("no-pipeline-parallel")).map(|(is_on, is_flat)| {
+    let is_pipe_module = has_deepspeed.and_then(|is_on| if *is_on { flags.switch("no-pipeline-parallel") } else { Fact::derived(true) }).map(|is_flat| {
         let by_name = ["pretrain_gpt.py", "pretrain_prefix_lm.py"].contains(&script)
             || job.split.pipeline.value() > Some(&1);
-        **is_on
-            && !**is_flat
-            && if checkout.entry.trim().is_empty() { by_name } else { checkout.entry.contains("Pipe") }
+        !is_flat && if checkout.entry.trim().is_empty() { by_name } else { checkout.entry.contains("Pipe") }
     });
     let checks_stages = checkout.says("divisible by the pipeline-model-parallel size");
     let is_old_nvidia = fork.value() == Some(&Fork::Nvidia) && checks_stages.is_false();
@@ -172,12 +172,12 @@ pub fn read(reader: &Reader, call: &Call, flags: &Flags, job: &mut Job) {
             && checkout.says(&format!("--{old} ")).is_true()
             && checkout.says("is no longer valid").is_true()
     });
-    let rampup = flags
-        .number("rampup-batch-size")
-        .part(|start| (is_fork || checkout.says("rampup_batch_size is None").is_true()).then_some(*start));
+    // A run that resumes may be past the ramp.
+    let ramps_up = (is_fork || checkout.says("rampup_batch_size is None").is_true()) && !flags.has("load");
+    let rampup = flags.number("rampup-batch-size").part(|start| ramps_up.then_some(*start));
     let adapts_batch = flags.switch("decrease-batch-size-if-needed step-batch-size-schedule");
     job.megatron = Some(Megatron {
-        clamps: checkout.says("tensor_model_parallel_size = min(").into_value().unwrap_or(is_fork),
+        clamps: checkout.says("tensor_model_parallel_size = min(").into_value().unwrap_or(is_fork || flags.has(OLD_FLAGS)),
         method: partition_method(flags, job),
         needs_even_stages: is_lifted.map(|is_lifted| !is_lifted && !is_old_nvidia),
         layers_per_virtual_stage: flags.number("num-layers-per-virtual-pipeline-stage"),
@@ -193,7 +193,7 @@ pub fn read(reader: &Reader, call: &Call, flags: &Flags, job: &mut Job) {
         passes_refused_mask: holds(&checkout.softmax, "Mask is silently ignored")
             .zip(&has_deepspeed)
             .map(|(refuses, is_on)| **refuses && !**is_on && script == "pretrain_gpt.py"),
-        resets_mask: flags.switch("reset-attention-mask"),
+        resets_mask: flags.switch("reset-attention-mask").map(|resets| *resets && script == "pretrain_gpt.py"),
         needs_one_connection: needs_one_connection(&checkout, flags, &job.split),
         renamed: renamed.map_or(Fact::absent(""), |pair| flags.switch(pair.0).map(|_| pair)),
         fork,

@@ -61,7 +61,8 @@ pub fn read(reader: &Reader, call: &Call, job: &mut Job) {
     }
     read_kernels(&flags, job);
     let backend = flags.text("distributed-backend dist-backend ddp-backend backend device").into_value();
-    if flags.has("no-cuda use-cpu cpu")
+    let prepares_data = ["preprocess", "tokeniz", "download", "prepare"].iter().any(|word| name.contains(word));
+    if prepares_data || flags.has("no-cuda use-cpu cpu")
         || backend.is_some_and(|name| ["gloo", "cpu", "mpi"].contains(&name.as_str()))
     {
         job.need = Need::None;

@@ -11,7 +11,7 @@ pub fn rows(case: &Case, job: &Job) -> Vec<Row> {
     if job.layout.launcher != Launcher::None || job.megatron.is_some() {
         rows.push(row("Ranks", ranks(case, job)));
     }
-    if !case.job_pipeline().is_absent() {
+    if job.megatron.as_ref().is_some_and(|megatron| megatron.is_pipe_module.is_true()) && !case.job_pipeline().is_absent() {
         let version = case.machine.packages.version("deepspeed").into_value();
         let by = version.map_or("DeepSpeed".to_owned(), |version| format!("DeepSpeed {version}"));
         rows.push(row(
