@@ -3,6 +3,7 @@
 //! The command line and its JSON output are the interface; this crate exposes only their entry point.
 
 mod cli;
+mod cluster;
 mod facts;
 mod formats;
 mod host;
@@ -11,6 +12,8 @@ mod logs;
 mod parallel;
 mod probe;
 mod progress;
+mod project;
+mod redact;
 mod render;
 mod report;
 mod rules;

@@ -2,8 +2,10 @@
 
 mod build;
 mod check;
+mod compare;
 mod explain;
 mod inspect;
+mod manual;
 mod options;
 mod rules;
 mod session;
@@ -51,8 +53,12 @@ enum Command {
     Explain(explain::Args),
     /// Print this machine's facts as JSON, for `--snapshot` to replay anywhere
     Snapshot(snapshot::Args),
+    /// Find what differs between the snapshots of many nodes, or of two days
+    Compare(compare::Args),
     /// List the known failures, or explain one
     Rules(rules::Args),
+    /// Print a shell's completions, or the man page
+    Generate(manual::Args),
 }
 
 /// What a command has to show, and whether it found an error.
@@ -87,6 +93,8 @@ fn dispatch(cli: &Cli) -> Result<Reply> {
         Command::Inspect(args) => inspect::run(&cli.options, args),
         Command::Explain(args) => explain::run(&cli.options, args),
         Command::Snapshot(args) => snapshot::run(&cli.options, args),
+        Command::Compare(args) => compare::run(&cli.options, args),
+        Command::Generate(args) => manual::run(args),
         Command::Rules(args) => rules::run(&cli.options, args),
     }
 }

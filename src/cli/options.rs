@@ -39,6 +39,10 @@ pub struct Options {
     #[arg(long, global = true, value_enum, default_value_t)]
     pub format: Format,
 
+    /// Write that form to a file, and keep the text on standard output
+    #[arg(long, short, global = true, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+
     /// Fail on warnings too
     #[arg(long, global = true)]
     pub strict: bool,

@@ -11,17 +11,13 @@ use crate::facts::snapshot::Snapshot;
 use crate::probe::Depth;
 
 #[derive(clap::Args)]
-pub struct Args {
-    /// Write to a file instead of standard output
-    #[arg(long, short, value_name = "FILE")]
-    output: Option<PathBuf>,
-}
+pub struct Args {}
 
-pub fn run(options: &Options, args: &Args) -> Result<Reply> {
+pub fn run(options: &Options, _: &Args) -> Result<Reply> {
     let session = Session::open(options, Depth::Alternatives)?;
     let origin = if session.is_probed() && options.assume.is_empty() { "captured" } else { "constructed" };
     let mut json = serde_json::to_string_pretty(&Snapshot::new(session.machine, origin))? + "\n";
-    if let Some(path) = &args.output {
+    if let Some(path) = &options.output {
         std::fs::write(path, std::mem::take(&mut json))
             .with_context(|| format!("cannot write {}", path.display()))?;
     }

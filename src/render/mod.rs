@@ -1,7 +1,7 @@
 //! One file for each output format.
 
 mod json;
-mod layout;
+pub mod layout;
 pub mod rules;
 mod text;
 

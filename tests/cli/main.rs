@@ -2,10 +2,14 @@
 
 mod assumptions;
 mod choice;
+mod cluster;
 mod driver;
 mod explain;
+mod formats;
+mod manual;
 mod output;
 mod packages;
+mod project;
 mod python;
 mod self_tests;
 #[path = "../support/mod.rs"]

@@ -1,0 +1,1 @@
+//! Takes names and secrets out of what is shared.
