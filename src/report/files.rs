@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use crate::facts::{Binary, Capability, Device, Targets, Verdict, Version, join, tables};
 use crate::rules::Case;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct FileSummary {
     pub path: PathBuf,
     pub targets: Targets,

@@ -15,6 +15,7 @@ const FLAG_VARIABLES: [&str; 7] = [
     "CUDA_FORCE_PTX_JIT",
 ];
 
+#[derive(Clone)]
 pub struct Row {
     pub label: String,
     pub text: String,
