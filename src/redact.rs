@@ -1,1 +1,92 @@
-//! Takes names and secrets out of what is shared.
+//! Takes secrets, and on request names, out of what is shared.
+//!
+//! Text is scrubbed before it is wrapped or escaped, which could split a secret or hide it from the patterns.
+
+mod names;
+mod secrets;
+
+use std::borrow::Cow;
+
+use serde_json::Value;
+
+use names::Names;
+pub use secrets::without_secrets;
+
+/// The default removes secrets only.
+#[derive(Default)]
+pub struct Redactor {
+    names: Option<Names>,
+}
+
+impl Redactor {
+    /// Also replaces user names, host names, and GPU UUIDs and serial numbers.
+    pub fn anonymous() -> Self {
+        Self { names: Some(Names::of_this_machine()) }
+    }
+
+    /// Notes the names that a text gives away, to replace them where nothing marks them as names.
+    pub fn learn(&mut self, text: &str) {
+        if let Some(names) = &mut self.names {
+            names.learn(text);
+        }
+    }
+
+    pub fn scrub(&self, text: &str) -> String {
+        let text = without_secrets(text);
+        match &self.names {
+            Some(names) => names.replace(&text),
+            None => text.into_owned(),
+        }
+    }
+
+    /// Scrubs finished output. JSON is scrubbed value by value, so that it stays JSON.
+    pub fn document<'t>(&mut self, text: &'t str) -> Cow<'t, str> {
+        if self.names.is_none() && !secrets::may_hold_any(text) {
+            return text.into();
+        }
+        let Some(mut json) = serde_json::from_str(text).ok().filter(Value::is_object) else {
+            self.learn(text);
+            return self.scrub(text).into();
+        };
+        self.json(&mut json);
+        let is_one_line = !text.trim().contains('\n');
+        let body = if is_one_line { format!("{json}") } else { format!("{json:#}") };
+        text.replacen(text.trim(), &body, 1).into()
+    }
+
+    pub fn json(&mut self, json: &mut Value) {
+        if let Some(names) = &mut self.names {
+            for field in ["/node/name", "/node/host"] {
+                if let Some(Value::String(host)) = json.pointer_mut(field) {
+                    *host = names.learn_host(host);
+                }
+            }
+            each_text(json, &mut |_, text| names.learn(text));
+        }
+        each_text(json, &mut |key, text| {
+            *text =
+                if secrets::is_secret_setting(key, text) { secrets::MARK.into() } else { self.scrub(text) };
+        });
+    }
+}
+
+/// Visits each string with the name of its field, and each key that is a path.
+fn each_text(json: &mut Value, visit: &mut impl FnMut(&str, &mut String)) {
+    match json {
+        Value::String(text) => visit("", text),
+        Value::Array(items) => items.iter_mut().for_each(|item| each_text(item, visit)),
+        Value::Object(fields) => {
+            for (mut key, mut value) in std::mem::take(fields) {
+                match &mut value {
+                    Value::String(text) => visit(&key, text),
+                    other => each_text(other, visit),
+                }
+                if key.contains('/') {
+                    visit("", &mut key);
+                }
+                fields.insert(key, value);
+            }
+        }
+        _ => {}
+    }
+}

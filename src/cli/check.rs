@@ -27,7 +27,12 @@ pub fn run(options: &Options, args: &Args) -> Result<Reply> {
     let tests = args.self_test || args.framework;
     let database = if tests { options.database()? } else { options.database_for_facts()? };
     let mut session = Session::for_command(options, Depth::Usual, &args.command)?;
+    if session.intent.targets.is_none() {
+        session.intent.targets = options.project_arch(&session.machine);
+    }
     let verdicts =
         if tests { session.self_test(Kernels::Embedded, args.framework)? } else { Verdicts::default() };
-    Ok(options.reply(&session.report(&database, &verdicts)))
+    let mut report = session.report(&database, &verdicts);
+    report.add_project_targets(&options.project_targets(), &session.machine, &session.intent, &database);
+    Ok(options.reply(&report))
 }

@@ -3,15 +3,18 @@
 mod build;
 mod check;
 mod compare;
+mod destination;
 mod explain;
 mod inspect;
 mod manual;
 mod options;
+mod reply;
 mod rules;
 mod session;
 mod snapshot;
 
-use std::io::{ErrorKind, Write};
+use std::io::Write;
+use std::panic::AssertUnwindSafe;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
@@ -19,6 +22,7 @@ use clap::{Parser, Subcommand};
 
 use crate::{render, worker};
 use options::Options;
+use reply::Reply;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -61,28 +65,34 @@ enum Command {
     Generate(manual::Args),
 }
 
-/// What a command has to show, and whether it found an error.
-struct Reply {
-    stdout: String,
-    failed: bool,
-}
-
 /// Runs the command that this process was started with.
 pub fn run() -> ExitCode {
     let mut arguments = std::env::args_os().skip(1);
     if arguments.next().is_some_and(|first| first == worker::ARGUMENT) {
         return worker::serve(&arguments.next().unwrap_or_default().to_string_lossy());
     }
-    let cli = Cli::parse();
+    let mut cli = Cli::parse();
     // A panic is our own failure, and must not read as a verdict.
-    let outcome = std::panic::catch_unwind(|| dispatch(&cli).and_then(deliver));
+    let outcome = std::panic::catch_unwind(AssertUnwindSafe(|| {
+        settle(&mut cli)?;
+        deliver(&cli.options, dispatch(&cli)?)
+    }));
     match outcome {
         Ok(Ok(failed)) => ExitCode::from(u8::from(failed)),
         Ok(Err(error)) => {
-            let _ = writeln!(std::io::stderr(), "error: {}", render::inert_lines(&format!("{error:#}")));
+            complain(&cli.options, "error", &error);
             ExitCode::from(2)
         }
         Err(_) => ExitCode::from(2),
+    }
+}
+
+fn settle(cli: &mut Cli) -> Result<()> {
+    cli.options.settle_output();
+    match cli.command {
+        // These judge nothing, so no project's file bears on them or can stop them.
+        Command::Snapshot(_) | Command::Generate(_) => Ok(()),
+        _ => cli.options.load_project(),
     }
 }
 
@@ -94,16 +104,32 @@ fn dispatch(cli: &Cli) -> Result<Reply> {
         Command::Explain(args) => explain::run(&cli.options, args),
         Command::Snapshot(args) => snapshot::run(&cli.options, args),
         Command::Compare(args) => compare::run(&cli.options, args),
-        Command::Generate(args) => manual::run(args),
+        Command::Generate(args) => {
+            manual::run(args).map(|reply| cli.options.document(reply.stdout).verbatim())
+        }
         Command::Rules(args) => rules::run(&cli.options, args),
     }
 }
 
-/// A closed pipe is the reader's choice, and leaves the verdict as it is.
-fn deliver(reply: Reply) -> Result<bool> {
-    let mut stdout = anstream::stdout().lock();
-    match stdout.write_all(reply.stdout.as_bytes()).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error).context("cannot write the report"),
-        _ => Ok(reply.failed),
+/// The one way out for what a command has to show. Returns whether it found an error.
+fn deliver(options: &Options, mut reply: Reply) -> Result<bool> {
+    reply.scrub(options);
+    let saved = options.output.as_ref().zip(reply.file.as_ref()).map_or(Ok(()), |(path, contents)| {
+        destination::replace(path, contents).with_context(|| format!("cannot write {}", path.display()))
+    });
+    // What could not be saved is still shown.
+    let stdout = match &reply.file {
+        Some(contents) if saved.is_err() && reply.stdout.is_empty() => contents,
+        _ => &reply.stdout,
+    };
+    let printed = destination::print(stdout).context("cannot write the report");
+    if let Some(Err(error)) = reply.job_summary.as_deref().map(destination::add_to_job_summary) {
+        complain(options, "warning", &error);
     }
+    saved.and(printed).map(|()| reply.failed)
+}
+
+fn complain(options: &Options, severity: &str, error: &anyhow::Error) {
+    let message = render::inert_lines(&options.redactor().document(&format!("{error:#}")));
+    let _ = writeln!(std::io::stderr(), "{severity}: {message}");
 }

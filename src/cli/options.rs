@@ -2,15 +2,16 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
-use super::Reply;
 use crate::facts::assume::Assumption;
 use crate::facts::tables::{self, Feature};
+use crate::facts::{Machine, Targets};
 use crate::host::files;
-use crate::render::{self, Format};
-use crate::report::Report;
-use crate::rules::{Database, Severity};
+use crate::project::{Project, Target, Waiver};
+use crate::render::Format;
+use crate::rules::Database;
+use crate::toolchain::ArchRequest;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Shared options")]
@@ -35,17 +36,39 @@ pub struct Options {
     #[arg(long, global = true, value_name = "FILE")]
     pub snapshot: Option<PathBuf>,
 
-    /// The form of the report
-    #[arg(long, global = true, value_enum, default_value_t)]
+    /// The form of the report [default: text, or what the extension of --output says]
+    #[arg(long = "format", global = true, value_enum, value_name = "FORMAT")]
+    requested_format: Option<Format>,
+
+    #[arg(skip)]
     pub format: Format,
 
     /// Write that form to a file, and keep the text on standard output
     #[arg(long, short, global = true, value_name = "FILE")]
     pub output: Option<PathBuf>,
 
+    /// Replace user names, host names, and GPU UUIDs and serial numbers. Credentials are always removed
+    #[arg(long, global = true)]
+    pub redact: bool,
+
+    /// The project's settings [default: the nearest gpudoctor.toml, or [tool.gpudoctor] in pyproject.toml]
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+
+    /// Read no project settings
+    #[arg(long, global = true, conflicts_with = "config")]
+    no_config: bool,
+
+    #[arg(skip)]
+    pub project: Option<Project>,
+
     /// Fail on warnings too
     #[arg(long, global = true)]
     pub strict: bool,
+
+    /// Let warnings pass, although the project's settings are strict
+    #[arg(long, global = true, conflicts_with = "strict")]
+    no_strict: bool,
 
     /// Silence a rule
     #[arg(long, global = true, value_name = "RULE")]
@@ -67,9 +90,62 @@ fn for_help() -> String {
 }
 
 impl Options {
+    pub(super) fn settle_output(&mut self) {
+        self.output.take_if(|path| path.as_os_str() == "-");
+        let implied = || Format::of_file(self.output.as_ref()?);
+        self.format = self.requested_format.or_else(implied).unwrap_or_default();
+    }
+
+    /// Fills in from the project's file what the command line leaves open.
+    pub(super) fn load_project(&mut self) -> Result<()> {
+        self.project = match &self.config {
+            Some(path) => Some(Project::read(path)?),
+            None if self.no_config => None,
+            None => Project::find()?,
+        };
+        let Some(project) = &self.project else { return Ok(()) };
+        if self.features.is_empty() {
+            self.features.clone_from(&project.features);
+            // A project that names architectures compiles for them.
+            self.features.extend(project.arch.as_ref().and_then(|_| tables::feature("build").ok()));
+        }
+        self.strict |= project.strict && !self.no_strict;
+        self.rule_folders.splice(..0, project.rule_folders.iter().cloned());
+        Ok(())
+    }
+
+    /// An assumed GPU replaces the project's targets, and an assumed driver replaces their drivers.
+    pub fn project_targets(&self) -> Vec<Target> {
+        let mut targets = self.project.as_ref().map(|project| project.targets.clone()).unwrap_or_default();
+        for assumption in &self.assume {
+            match assumption {
+                Assumption::Gpu(_) => targets.clear(),
+                Assumption::Driver(Some(version)) => {
+                    targets.iter_mut().for_each(|target| target.driver = Some(version.clone()));
+                    targets.dedup_by(|a, b| a.gpu == b.gpu);
+                }
+                _ => {}
+            }
+        }
+        targets
+    }
+
+    /// What the project compiles for, unless the environment says what a build here really would.
+    pub fn project_arch(&self, machine: &Machine) -> Option<Targets> {
+        let is_told =
+            ["TORCH_CUDA_ARCH_LIST", "CUDAARCHS"].iter().any(|name| machine.env.non_empty(name).is_some());
+        self.project.as_ref().filter(|_| !is_told)?.arch.clone()
+    }
+
+    /// What `build` compiles for, given its `--arch`.
+    pub fn arch(&self, flag: Option<&ArchRequest>) -> ArchRequest {
+        let of_project = || self.project.as_ref()?.arch.clone().map(ArchRequest::Explicit);
+        flag.cloned().or_else(of_project).unwrap_or(ArchRequest::Auto)
+    }
+
     /// For a command that will have no log and no self-test to read.
     pub fn database_for_facts(&self) -> Result<Database> {
-        if self.rule_folders.is_empty() && self.ignore.is_empty() {
+        if self.rule_folders.is_empty() && self.ignore.is_empty() && self.waivers().is_empty() {
             Ok(Database::for_facts())
         } else {
             self.database()
@@ -82,11 +158,14 @@ impl Options {
             database.add_folder(folder, files::read_user_text)?;
         }
         self.ignore.iter().try_for_each(|id| database.ignore(id))?;
+        // These are still judged, so that the report can show what was ignored.
+        for waiver in self.waivers() {
+            database.rule(&waiver.rule).with_context(|| waiver.location.to_string())?;
+        }
         Ok(database)
     }
 
-    pub(super) fn reply(&self, report: &Report) -> Reply {
-        let threshold = if self.strict { Severity::Warning } else { Severity::Error };
-        Reply { stdout: render::report(report, self.format), failed: report.fails_at(threshold) }
+    fn waivers(&self) -> &[Waiver] {
+        self.project.as_ref().map_or(&[], |project| &project.waivers)
     }
 }

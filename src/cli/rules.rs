@@ -1,6 +1,6 @@
 //! `gpudoctor rules`
 
-use anyhow::Result;
+use anyhow::{Result, bail, ensure};
 
 use super::Reply;
 use super::options::Options;
@@ -19,17 +19,23 @@ pub struct Args {
 pub fn run(options: &Options, args: &Args) -> Result<Reply> {
     let database = options.database()?;
     if args.test {
+        ensure!(options.format == Format::Text, "`rules --test` prints only text");
         let (count, complaints) = database.run_examples();
-        anyhow::ensure!(count > 0, "there are no examples to run; name a folder of rules with --rules");
+        ensure!(count > 0, "there are no examples to run; name a folder of rules with --rules");
         let lines: String = complaints.iter().map(|complaint| format!("{complaint}\n")).collect();
         let stdout = format!("{lines}{} passed, {} failed\n", count - complaints.len(), complaints.len());
-        return Ok(Reply { stdout, failed: !complaints.is_empty() });
+        return Ok(Reply { failed: !complaints.is_empty(), ..options.document(stdout) });
     }
-    let stdout = match (&args.id, options.format) {
+    let text = match (&args.id, options.format) {
         (Some(id), Format::Text) => rules::page(database.rule(id)?),
         (Some(id), Format::Json) => serde_json::to_string_pretty(database.rule(id)?)? + "\n",
+        (Some(id), Format::Markdown) => rules::markdown_page(database.rule(id)?),
         (None, Format::Text) => rules::index(database.rules()),
         (None, Format::Json) => serde_json::to_string_pretty(database.rules())? + "\n",
+        (None, Format::Markdown) => rules::reference(database.rules()),
+        (_, Format::Junit | Format::Sarif | Format::Github) => {
+            bail!("`rules` has no findings to give as {}; use text, json or markdown", options.format)
+        }
     };
-    Ok(Reply { stdout, failed: false })
+    Ok(options.document(text).verbatim())
 }

@@ -1,84 +1,339 @@
-//! The JSON report. Fields are only ever added.
+//! The JSON report. Fields are only ever added, and their comments are the schema's descriptions.
 
-use serde_json::{Map, Value, json};
+use std::collections::BTreeMap;
 
-use crate::facts::Verdict;
-use crate::report::{FileSummary, Report};
-use crate::rules::Finding;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::inert::inert_json;
+use crate::facts::{self, Targets, Verdict};
+use crate::report::{BuildSummary, FileSummary, LogSummary, Report, TargetResult, TargetVerdict};
+use crate::rules;
+use crate::selftest::TestResult;
 
 const SCHEMA_VERSION: u32 = 1;
 
 pub fn render(report: &Report) -> String {
-    let self_tests = report.self_tests.iter().map(|result| {
-        json!({
-            "name": result.test,
-            "status": result.outcome.status(),
-            "gpu": result.gpu,
-            "detail": result.outcome.text(),
-        })
-    });
-    let build = report.build.as_ref().map(|build| {
-        let variables = build.variables.iter().map(|(name, value)| ((*name).to_owned(), json!(value)));
-        json!({
-            "nvcc": build.nvcc,
-            "host_compiler": build.host_compiler,
-            "sass": report.targets.iter().flat_map(|targets| &targets.sass).map(|arch| arch.sm()).collect::<Value>(),
-            "ptx": report.targets.iter().flat_map(|targets| &targets.ptx).map(|arch| arch.compute()).collect::<Value>(),
-            "compiled": report.compiled,
-            "env": variables.collect::<Map<_, _>>(),
-            "replaced": build.replaced,
-            "reasons": build.reasons,
-        })
-    });
-    let document = json!({
-        "schema_version": SCHEMA_VERSION,
-        "summary": report.summary.iter().map(|row| json!({"label": row.label, "text": row.text})).collect::<Value>(),
-        "unchecked": report.unchecked,
-        "findings": report.findings.iter().map(finding).collect::<Value>(),
-        "self_tests": self_tests.collect::<Value>(),
-        "build": build,
-        "log": report.log.as_ref().map(|log| json!({
-            "lines": log.lines,
-            "about": log.about,
-            "explained": log.is_explained,
-            "suspicious": log.suspicious.iter().map(|(line, text)| json!({"line": line, "text": text})).collect::<Value>(),
-        })),
-        "files": report.files.iter().map(file).collect::<Value>(),
-        "plan": {"steps": [], "after": {}},
-    });
-    format!("{document:#}\n")
+    let json = serde_json::to_string_pretty(&Document::of(report)).expect("its keys are strings");
+    inert_json(&json) + "\n"
 }
 
-fn finding(found: &Finding) -> Value {
-    let fixes = found.fix.iter().map(|advice| match &advice.command {
-        Some(command) => format!("{} {command}", advice.text),
-        None => advice.text.clone(),
-    });
-    json!({
-        "rule": found.rule,
-        "cause": found.cause,
-        "severity": found.severity,
-        "confidence": found.confidence,
-        "title": found.title,
-        "why": found.why,
-        "evidence": found.evidence,
-        "fix": fixes.collect::<Value>(),
-        "commands": found.fix.iter().filter_map(|advice| advice.command.clone()).collect::<Value>(),
-        "sources": found.sources,
-        "symptoms": found.symptoms.iter().map(finding).collect::<Value>(),
-    })
+/// What `gpudoctor --format json` prints. Later releases may add fields.
+#[derive(Serialize, JsonSchema)]
+#[schemars(title = "gpudoctor report")]
+struct Document {
+    #[schemars(extend("const" = SCHEMA_VERSION))]
+    schema_version: u32,
+    /// Whether the exit status is 1.
+    failed: bool,
+    /// The rows of the table of what was found. Their wording may change.
+    summary: Vec<Row>,
+    /// What could not be judged. Its wording may change.
+    unchecked: Vec<String>,
+    /// The likeliest root cause comes first.
+    findings: Vec<Finding>,
+    /// Findings that the project's settings ignore.
+    ignored: Vec<Ignored>,
+    /// Under `check`: the project's targets, after this machine if it has a GPU.
+    targets: Vec<Target>,
+    /// One for each test and GPU.
+    self_tests: Vec<SelfTest>,
+    /// Under `build`.
+    build: Option<Build>,
+    /// Under `explain`.
+    log: Option<Log>,
+    /// Under `inspect`.
+    files: Vec<File>,
+    plan: Plan,
 }
 
-fn file(file: &FileSummary) -> Value {
-    json!({
-        "path": file.path,
-        "sass": file.targets.sass.iter().map(|arch| arch.sm()).collect::<Value>(),
-        "ptx": file.targets.ptx.iter().map(|arch| arch.compute()).collect::<Value>(),
-        "ptx_isa": file.isa,
-        "generations": file.generations,
-        "runs": file.verdict.map(Verdict::runs),
-        "verdict": file.verdict.map(|verdict| verdict.to_string()),
-        "remark": file.remark,
-        "readable": !file.is_unreadable,
-    })
+impl Document {
+    fn of(report: &Report) -> Self {
+        let ignored = report.ignored.iter().map(|ignored| Ignored {
+            finding: Finding::of(report, &ignored.finding),
+            reason: ignored.reason.clone(),
+        });
+        Self {
+            schema_version: SCHEMA_VERSION,
+            failed: report.fails(),
+            summary: report
+                .summary
+                .iter()
+                .map(|row| Row { label: row.label.clone(), text: row.text.clone() })
+                .collect(),
+            unchecked: report.unchecked.clone(),
+            findings: report.findings.iter().map(|finding| Finding::of(report, finding)).collect(),
+            ignored: ignored.collect(),
+            targets: targets(report),
+            self_tests: report.self_tests.iter().map(SelfTest::of).collect(),
+            build: report.build.as_ref().map(|build| Build::of(report, build)),
+            log: report.log.as_ref().map(Log::of),
+            files: report.files.iter().map(File::of).collect(),
+            plan: Plan::default(),
+        }
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Row {
+    label: String,
+    text: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Finding {
+    /// The rule's permanent id.
+    rule: String,
+    /// The kind of failure, such as `toolkit-too-old`.
+    cause: String,
+    #[schemars(extend("enum" = ["error", "warning", "note"]))]
+    severity: String,
+    #[schemars(extend("enum" = ["confirmed", "predicted", "possible"]))]
+    confidence: String,
+    title: String,
+    why: String,
+    evidence: Vec<String>,
+    /// Each piece of advice, followed by its command if it has one.
+    fix: Vec<String>,
+    /// The commands alone.
+    commands: Vec<String>,
+    sources: Vec<String>,
+    /// The place in a script or config that it is about.
+    location: Option<Location>,
+    /// The names of the targets that it affects.
+    targets: Vec<String>,
+    /// Findings that follow from this one.
+    symptoms: Vec<Finding>,
+}
+
+impl Finding {
+    fn of(report: &Report, found: &rules::Finding) -> Self {
+        let fixes = found.fix.iter().map(|advice| match &advice.command {
+            Some(command) => format!("{} {command}", advice.text),
+            None => advice.text.clone(),
+        });
+        Self {
+            rule: found.rule.clone(),
+            cause: found.cause.to_string(),
+            severity: found.severity.to_string(),
+            confidence: found.confidence.to_string(),
+            title: found.title.clone(),
+            why: found.why.clone(),
+            evidence: found.evidence.clone(),
+            fix: fixes.collect(),
+            commands: found.fix.iter().filter_map(|advice| advice.command.clone()).collect(),
+            sources: found.sources.clone(),
+            location: found.location.as_ref().map(Location::of),
+            targets: report.affected_by(found).into_iter().map(TargetResult::name).collect(),
+            symptoms: found.symptoms.iter().map(|symptom| Self::of(report, symptom)).collect(),
+        }
+    }
+}
+
+/// Lines and columns count from 1.
+#[derive(Serialize, JsonSchema)]
+struct Location {
+    file: String,
+    line: usize,
+    column: Option<usize>,
+}
+
+impl Location {
+    fn of(place: &facts::Location) -> Self {
+        Self { file: place.file.display().to_string(), line: place.line, column: place.column }
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Ignored {
+    #[serde(flatten)]
+    finding: Finding,
+    reason: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Target {
+    name: String,
+    gpu: String,
+    /// Null when the GPU is not recognised.
+    capability: Option<String>,
+    /// Null when the target names none, so that none was checked.
+    driver: Option<String>,
+    /// These are this machine's own GPUs, and no target of the project.
+    this_machine: bool,
+    verdict: TargetVerdict,
+    /// Why it cannot be said to pass.
+    doubt: Option<&'static str>,
+    /// The rules of the findings that affect it.
+    rules: Vec<String>,
+}
+
+pub fn targets(report: &Report) -> Vec<Target> {
+    let describe = |target: &TargetResult| Target {
+        name: target.name(),
+        gpu: target.gpu.clone(),
+        capability: target.capability.as_ref().map(ToString::to_string),
+        driver: target.driver.as_ref().map(ToString::to_string),
+        this_machine: target.is_this_machine(),
+        verdict: report.verdict_on(target),
+        doubt: target.doubt,
+        rules: target.findings.iter().map(|finding| finding.rule.clone()).collect(),
+    };
+    report.project_targets.iter().map(describe).collect()
+}
+
+#[derive(Serialize, JsonSchema)]
+struct SelfTest {
+    name: String,
+    #[schemars(extend("enum" = ["passed", "failed", "skipped", "not-run"]))]
+    status: &'static str,
+    /// The GPU's index, when there was one to run on.
+    gpu: Option<usize>,
+    /// A remark, a reason, or all that a failed tool printed.
+    detail: String,
+}
+
+impl SelfTest {
+    fn of(TestResult { test, gpu, outcome, .. }: &TestResult) -> Self {
+        Self {
+            name: test.to_string(),
+            status: outcome.status(),
+            gpu: *gpu,
+            detail: outcome.text().to_owned(),
+        }
+    }
+}
+
+/// What code there is for.
+#[derive(Default, Serialize, JsonSchema)]
+struct Code {
+    /// Machine code, such as `sm_80`.
+    sass: Vec<String>,
+    /// PTX, such as `compute_80`.
+    ptx: Vec<String>,
+}
+
+impl Code {
+    fn of(targets: &Targets) -> Self {
+        Self {
+            sass: targets.sass.iter().map(|arch| arch.sm()).collect(),
+            ptx: targets.ptx.iter().map(|arch| arch.compute()).collect(),
+        }
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Build {
+    nvcc: Option<String>,
+    host_compiler: String,
+    #[serde(flatten)]
+    code: Code,
+    /// Whether the self-tests compiled. Null when that was not tried.
+    compiled: Option<bool>,
+    /// The variables that make any build use this choice. Null unsets one.
+    env: BTreeMap<&'static str, Option<String>>,
+    /// Each of the user's settings that was replaced.
+    replaced: Vec<String>,
+    /// Why they could not work.
+    reasons: Vec<String>,
+}
+
+impl Build {
+    fn of(report: &Report, build: &BuildSummary) -> Self {
+        Self {
+            nvcc: build.nvcc.as_ref().map(|path| path.display().to_string()),
+            host_compiler: build.host_compiler.clone(),
+            code: report.targets.as_ref().map(Code::of).unwrap_or_default(),
+            compiled: report.compiled,
+            env: build.variables.iter().cloned().collect(),
+            replaced: build.replaced.clone(),
+            reasons: build.reasons.clone(),
+        }
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Log {
+    lines: usize,
+    /// Whose facts it was judged by, when not this machine's.
+    about: Option<String>,
+    explained: bool,
+    /// Given only when the log is not explained.
+    suspicious: Vec<Line>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Line {
+    line: usize,
+    text: String,
+}
+
+impl Log {
+    fn of(log: &LogSummary) -> Self {
+        let suspicious = log.suspicious.iter().cloned().map(|(line, text)| Line { line, text }).collect();
+        Self { lines: log.lines, about: log.about.clone(), explained: log.is_explained, suspicious }
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+struct File {
+    path: String,
+    #[serde(flatten)]
+    code: Code,
+    ptx_isa: Option<String>,
+    /// Each GPU generation that it runs on, with any limit.
+    generations: Vec<String>,
+    /// Null when no GPU is known, or the file does not say.
+    runs: Option<bool>,
+    /// How it runs, or why it does not.
+    verdict: Option<String>,
+    remark: Option<String>,
+    readable: bool,
+}
+
+impl File {
+    fn of(file: &FileSummary) -> Self {
+        Self {
+            path: file.path.display().to_string(),
+            code: Code::of(&file.targets),
+            ptx_isa: file.isa.as_ref().map(ToString::to_string),
+            generations: file.generations.clone(),
+            runs: file.verdict.map(Verdict::runs),
+            verdict: file.verdict.map(|verdict| verdict.to_string()),
+            remark: file.remark.clone(),
+            readable: !file.is_unreadable,
+        }
+    }
+}
+
+/// The changes that clear the findings.
+#[derive(Default, Serialize, JsonSchema)]
+struct Plan {
+    steps: Vec<serde_json::Value>,
+    /// The facts that they change, as `--assume` takes them.
+    after: BTreeMap<String, String>,
+}
+
+#[cfg(test)]
+mod tests {
+    use schemars::generate::SchemaSettings;
+
+    use super::*;
+
+    #[test]
+    fn the_report_schema_is_current() {
+        let schema = SchemaSettings::draft2020_12()
+            .for_serialize()
+            .into_generator()
+            .into_root_schema_for::<Document>();
+        let generated = format!("{:#}\n", schema.as_value());
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/schemas/report.v1.json");
+        if std::env::var_os("GPUDOCTOR_REGENERATE").is_some() {
+            std::fs::write(path, &generated).unwrap();
+        }
+        assert!(
+            std::fs::read_to_string(path).is_ok_and(|committed| committed == generated),
+            "{path} is stale. Run: GPUDOCTOR_REGENERATE=1 cargo test --lib report_schema"
+        );
+    }
 }

@@ -7,6 +7,9 @@ use std::fmt::Write;
 use anstyle::{AnsiColor, Style};
 use comfy_table::{ColumnConstraint, ContentArrangement, Table, presets};
 
+use super::inert::guard_line_starts;
+pub use super::inert::inert;
+
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -16,17 +19,6 @@ pub const GREEN: Style = AnsiColor::Green.on_default().bold();
 pub const CYAN: Style = AnsiColor::Cyan.on_default();
 
 const PROSE_WIDTH: usize = 100;
-
-/// Text from the machine or the user, with control characters made visible.
-pub fn inert(text: &str) -> String {
-    let is_active =
-        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.chars().map(|c| if is_active(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
-}
-
-pub fn inert_lines(text: &str) -> String {
-    text.lines().map(inert).collect::<Vec<_>>().join("\n")
-}
 
 pub struct Page {
     text: String,
@@ -46,7 +38,7 @@ impl Page {
     }
 
     pub fn finish(self) -> String {
-        self.text
+        guard_line_starts(&self.text)
     }
 
     pub fn gap(&mut self) {

@@ -1,15 +1,20 @@
 //! The rule database, for `gpudoctor rules`.
 
 use super::layout::{BOLD, DIM, GREEN, PLAIN, Page};
+use super::markup::{Document, code, prose};
 use super::text::severity_style;
 use crate::facts::join;
 use crate::rules::{Rule, Stage, outline};
 
-pub fn index(rules: &[Rule]) -> String {
+fn by_cause(rules: &[Rule]) -> Vec<Vec<&Rule>> {
     let mut rules: Vec<&Rule> = rules.iter().collect();
     rules.sort_by_key(|rule| (rule.cause(), &rule.id));
+    rules.chunk_by(|a, b| a.cause() == b.cause()).map(<[_]>::to_vec).collect()
+}
+
+pub fn index(rules: &[Rule]) -> String {
     let mut page = Page::new();
-    for group in rules.chunk_by(|a, b| a.cause() == b.cause()) {
+    for group in by_cause(rules) {
         page.gap();
         page.line(&group[0].cause().to_string(), GREEN);
         page.table(
@@ -32,6 +37,48 @@ pub fn page(rule: &Rule) -> String {
     );
     page.line(&outline(&rule.why), PLAIN);
     page.gap();
+    page.table(0, &particulars(rule), |_| BOLD);
+    page.finish()
+}
+
+/// Every rule, in a table for each cause.
+pub fn reference(rules: &[Rule]) -> String {
+    let groups = by_cause(rules);
+    let mut document = Document::default();
+    document.block("# Rule reference");
+    document.block(&format!(
+        "The {} known failures, as `gpudoctor rules --format markdown` prints them. `gpudoctor rules ID` gives one\n\
+        with its conditions, fix and sources. A rule is found from *facts* about a machine, from a *log*, or from\n\
+        *both*. Its severity is lower where nothing that you are about to do needs it.",
+        rules.len()
+    ));
+    document.block(&join(groups.iter().map(|group| format!("[{0}](#{0})", group[0].cause())), " ·\n"));
+    for group in groups {
+        document.block(&format!("## {}", group[0].cause()));
+        let row = |rule: &&Rule| {
+            let basis = match rule.needs_log() {
+                true => "log",
+                false if rule.log.is_empty() => "facts",
+                false => "both",
+            };
+            vec![format!("`{}`", rule.id), rule.severity.to_string(), basis.to_owned(), outline(&rule.title)]
+        };
+        document.table(&["Rule", "Severity", "From", "Finding"], &group.iter().map(row).collect::<Vec<_>>());
+    }
+    document.finish()
+}
+
+pub fn markdown_page(rule: &Rule) -> String {
+    let mut document = Document::default();
+    document.block(&format!("# {}", code(&rule.id)));
+    document.block(&format!("**{}:** {}", rule.severity, prose(&outline(&rule.title))));
+    document.block(&prose(&outline(&rule.why)));
+    document.table(&["", ""], &particulars(rule));
+    document.finish()
+}
+
+/// Each row is a label, where a section starts, and a line.
+fn particulars(rule: &Rule) -> Vec<Vec<String>> {
     let softening = match rule.stage {
         Stage::Driver => Some("a note for a build with explicit targets"),
         Stage::Tools => Some("a note until a build is asked for"),
@@ -64,6 +111,5 @@ pub fn page(rule: &Rule) -> String {
             .enumerate()
             .map(move |(number, line)| vec![if number == 0 { label } else { "" }.to_owned(), line])
     });
-    page.table(0, &rows.collect::<Vec<_>>(), |_| BOLD);
-    page.finish()
+    rows.collect()
 }

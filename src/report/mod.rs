@@ -1,19 +1,24 @@
 //! What a command found, ready for any format.
 
 mod files;
+mod scrub;
 mod summary;
+mod targets;
 
 use std::path::PathBuf;
 
 pub use files::FileSummary;
 pub use summary::Row;
+pub use targets::{TargetResult, TargetVerdict};
 
-use crate::facts::{Machine, Targets};
+use crate::facts::{Location, Machine, Targets};
 use crate::logs::Scan;
+use crate::project::Project;
 use crate::rules::{Case, Finding, Severity};
 use crate::selftest::TestResult;
 use crate::toolchain::{ArchRequest, Choice, Setup};
 
+#[derive(Clone, Default)]
 pub struct Report {
     pub summary: Vec<Row>,
     /// What the rules could not judge, for want of facts.
@@ -26,6 +31,21 @@ pub struct Report {
     pub build: Option<BuildSummary>,
     pub log: Option<LogSummary>,
     pub files: Vec<FileSummary>,
+    pub project_targets: Vec<TargetResult>,
+    pub ignored: Vec<Ignored>,
+    /// Warnings fail too.
+    pub is_strict: bool,
+    /// `--require-gpu` was given, and no self-test ran on one.
+    pub lacks_required_gpu: bool,
+    /// The file that stands for the environment, in formats that want one for every finding.
+    pub anchor: Option<PathBuf>,
+}
+
+/// A finding that the project has chosen to live with.
+#[derive(Clone)]
+pub struct Ignored {
+    pub finding: Finding,
+    pub reason: String,
 }
 
 impl Report {
@@ -41,9 +61,10 @@ impl Report {
                 && case.has_usable_gpu().value() == Some(&true),
             targets: case.intent.targets.clone(),
             compiled: case.compiled,
-            build: None,
-            log: None,
-            files: Vec::new(),
+            lacks_required_gpu: case.intent.requires_gpu
+                && !case.tests.is_empty()
+                && case.tests.iter().all(|result| result.gpu.is_none()),
+            ..Self::default()
         }
     }
 
@@ -65,13 +86,51 @@ impl Report {
         report
     }
 
+    /// Names the project's file, and sets aside the findings that it ignores.
+    pub fn apply(&mut self, project: &Project) {
+        let text = project.file.display().to_string();
+        self.summary.push(Row { label: "Project".to_owned(), text, is_unknown: false });
+        for waiver in &project.waivers {
+            let waived = self.findings.extract_if(.., |finding| finding.rule == waiver.rule);
+            self.ignored.extend(waived.map(|finding| Ignored { finding, reason: waiver.reason.clone() }));
+            for target in &mut self.project_targets {
+                target.findings.retain(|finding| finding.rule != waiver.rule);
+            }
+        }
+    }
+
+    /// The finding's own place, or else the line that names the first target that it affects.
+    pub fn place_of(&self, finding: &Finding) -> Option<Location> {
+        let of_target = || self.affected_by(finding).into_iter().find_map(|target| target.location.clone());
+        finding.location.clone().or_else(of_target)
+    }
+
+    fn threshold(&self) -> Severity {
+        if self.is_strict { Severity::Warning } else { Severity::Error }
+    }
+
+    /// Whether the exit status is 1.
+    pub fn fails(&self) -> bool {
+        self.fails_at(self.threshold())
+    }
+
+    pub fn fails_on(&self, finding: &Finding) -> bool {
+        finding.severity <= self.threshold()
+    }
+
+    fn has_failed_test(&self) -> bool {
+        self.self_tests.iter().any(|result| result.outcome.failure().is_some())
+    }
+
     pub fn fails_at(&self, threshold: Severity) -> bool {
         self.findings.iter().any(|finding| finding.severity <= threshold)
-            || self.self_tests.iter().any(|result| result.outcome.failure().is_some())
+            || self.has_failed_test()
+            || self.lacks_required_gpu
     }
 }
 
 /// What `explain` read.
+#[derive(Clone)]
 pub struct LogSummary {
     pub lines: usize,
     /// Whose facts it was judged by, when not this machine's.
@@ -92,6 +151,7 @@ impl LogSummary {
 }
 
 /// What `build` chose.
+#[derive(Clone)]
 pub struct BuildSummary {
     pub nvcc: Option<PathBuf>,
     pub host_compiler: String,

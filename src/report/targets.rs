@@ -1,0 +1,136 @@
+//! How an environment fares on each GPU and driver that its project must support.
+
+use super::Report;
+use crate::facts::{Capability, LibcudaKind, Location, Machine, Status, Version, listed};
+use crate::project::Target;
+use crate::rules::{Case, Database, Finding, Intent};
+
+#[derive(Clone)]
+pub struct TargetResult {
+    pub gpu: String,
+    pub capability: Option<Capability>,
+    pub driver: Option<Version>,
+    /// Where the project names it. None for this machine's own GPUs.
+    pub location: Option<Location>,
+    /// Why it cannot be said to pass.
+    pub doubt: Option<&'static str>,
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Clone, Copy, PartialEq, strum::Display, serde::Serialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum TargetVerdict {
+    Passed,
+    Failed,
+    Unknown,
+}
+
+impl TargetResult {
+    fn judge(target: &Target, here: &Machine, intent: &Intent, database: &Database) -> Self {
+        let machine = target.machine(here);
+        let case = Case::new(&machine, intent, &[]);
+        let capability = case.capabilities().first().copied();
+        let is_odd_driver = target.driver.is_some() && case.driver_cuda().value().is_none();
+        let doubt = (capability.is_none().then_some("the GPU is not recognised"))
+            .or(is_odd_driver.then_some("the driver is not recognised"));
+        Self {
+            gpu: target.gpu.clone(),
+            capability,
+            driver: target.driver.clone(),
+            location: Some(target.location.clone()),
+            doubt,
+            findings: database.evaluate(&case),
+        }
+    }
+
+    fn of_this_machine(machine: &Machine, findings: Vec<Finding>) -> Self {
+        let mut names: Vec<&str> = machine.gpu_list().iter().map(|gpu| gpu.name.as_str()).collect();
+        names.dedup();
+        let capability = machine.gpu_list().first().and_then(|gpu| gpu.capability.value().copied());
+        Self {
+            gpu: listed(names).unwrap_or("unknown GPU".to_owned()),
+            capability,
+            driver: machine.driver.version.value().cloned(),
+            location: None,
+            doubt: capability.is_none().then_some("the GPU is not known"),
+            findings,
+        }
+    }
+
+    pub fn is_this_machine(&self) -> bool {
+        self.location.is_none()
+    }
+
+    pub fn name(&self) -> String {
+        match &self.driver {
+            _ if self.is_this_machine() => "this machine".to_owned(),
+            Some(driver) => format!("{} with driver {driver}", self.gpu),
+            None => self.gpu.clone(),
+        }
+    }
+}
+
+impl Report {
+    /// Judges the machine's software on each target. Its own findings stay only if it is meant to have a GPU.
+    pub fn add_project_targets(
+        &mut self,
+        targets: &[Target],
+        here: &Machine,
+        intent: &Intent,
+        database: &Database,
+    ) {
+        if targets.is_empty() {
+            return;
+        }
+        let own = std::mem::take(&mut self.findings);
+        if is_gpu_machine(here) {
+            self.project_targets.push(TargetResult::of_this_machine(here, own));
+        } else {
+            self.unchecked.retain(|label| label != "GPU" && label != "Driver");
+            self.unchecked.push("a real GPU, as this machine has none".to_owned());
+        }
+        self.project_targets
+            .extend(targets.iter().map(|target| TargetResult::judge(target, here, intent, database)));
+        for found in self.project_targets.iter().flat_map(|target| &target.findings) {
+            match self.findings.iter_mut().find(|other| is_same(other, found)) {
+                Some(twin) => {
+                    twin.severity = twin.severity.min(found.severity);
+                    let fresh = found.evidence.iter().filter(|line| !twin.evidence.contains(line));
+                    twin.evidence.extend(fresh.cloned().collect::<Vec<_>>());
+                }
+                None => self.findings.push(found.clone()),
+            }
+        }
+        self.findings.sort_by_key(|finding| finding.severity);
+    }
+
+    pub fn affected_by(&self, finding: &Finding) -> Vec<&TargetResult> {
+        let has_it = |target: &&TargetResult| target.findings.iter().any(|other| is_same(other, finding));
+        self.project_targets.iter().filter(has_it).collect()
+    }
+
+    pub fn verdict_on(&self, target: &TargetResult) -> TargetVerdict {
+        let failed_a_test = target.is_this_machine() && self.has_failed_test();
+        match target.doubt {
+            _ if failed_a_test || target.findings.iter().any(|found| self.fails_on(found)) => {
+                TargetVerdict::Failed
+            }
+            Some(_) => TargetVerdict::Unknown,
+            None => TargetVerdict::Passed,
+        }
+    }
+}
+
+fn is_same(a: &Finding, b: &Finding) -> bool {
+    (&a.rule, &a.title, &a.location) == (&b.rule, &b.title, &b.location)
+}
+
+/// A GPU with a broken driver counts. A card alone does not: `docker build` sees its host's PCI bus.
+fn is_gpu_machine(machine: &Machine) -> bool {
+    let driver = &machine.driver;
+    let has_card = driver.cards.value().is_some_and(|cards| !cards.is_empty());
+    let has_library = driver.libcuda.value().is_some_and(|library| library.kind == LibcudaKind::Real);
+    let is_broken = has_card && has_library && driver.nvml.value() != Some(&Status::Ok);
+    !machine.gpu_list().is_empty() || driver.trouble().is_some() || is_broken
+}
