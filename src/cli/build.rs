@@ -17,9 +17,9 @@ use crate::toolchain::{ArchRequest, Choice, choose};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// `auto` for the visible GPUs, or a list such as "8.0;8.6+PTX" or sm_90a
-    #[arg(long, value_name = "auto|LIST", default_value = "auto")]
-    arch: ArchRequest,
+    /// `auto` for the visible GPUs, or a list such as "8.0;8.6+PTX" or sm_90a [default: the project's, or auto]
+    #[arg(long, value_name = "auto|LIST")]
+    arch: Option<ArchRequest>,
 
     /// Fail when there is no GPU to run the self-tests on
     #[arg(long)]
@@ -38,7 +38,7 @@ pub fn run(options: &Options, args: &Args) -> Result<Reply> {
     let database = options.database()?;
     let mut session = Session::open(options, Depth::Alternatives)?;
     session.intent.requires_gpu = args.require_gpu;
-    let choice = choose(&database, &session.machine, &session.intent, &args.arch);
+    let choice = choose(&database, &session.machine, &session.intent, &options.arch(args.arch.as_ref()));
     let summary = BuildSummary::new(&session.machine, &choice);
     let Choice { machine, intent, variables, .. } = choice;
     variables.iter().for_each(|(name, value)| session.host.set_var(name, value.as_deref()));
@@ -53,10 +53,11 @@ pub fn run(options: &Options, args: &Args) -> Result<Reply> {
     let mut reply = options.reply(&report);
     reply.failed |=
         args.require_gpu && !args.print_env && verdicts.results.iter().all(|result| result.gpu.is_none());
-    if args.print_env && options.format == Format::Text {
+    if args.print_env && (options.format == Format::Text || options.output.is_some()) {
         // Standard output is for `eval`, and gets nothing when the choice cannot work.
         if report.fails_at(Severity::Warning) {
-            let _ = write!(anstream::stderr(), "{}", render::report(&report, Format::Text));
+            let _ =
+                write!(anstream::stderr(), "{}", render::report(&options.shareable(&report), Format::Text));
         }
         let lines = variables.iter().filter(|_| !reply.failed).map(|(name, value)| match value {
             Some(value) => format!("export {name}={}\n", shell::quote(value)),
