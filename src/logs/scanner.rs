@@ -227,7 +227,8 @@ fn named_captures(regex: &Regex, line: &str) -> BTreeMap<String, String> {
 
 /// The line, shortened around `focus` if it is long.
 fn quote(line: &str, focus: &str) -> String {
-    let line = line.trim();
+    // Before it is cut: half of a secret would no longer be recognised.
+    let line = crate::redact::without_secrets(line.trim());
     let total = line.chars().count();
     let before = line.find(focus).map_or(0, |at| line[..at].chars().count());
     let skip = before.saturating_sub(MAX_QUOTE_CHARS / 3).min(total.saturating_sub(MAX_QUOTE_CHARS));
