@@ -56,17 +56,27 @@ impl Redactor {
 
     pub fn json(&mut self, json: &mut Value) {
         if let Some(names) = &mut self.names {
-            for field in ["/node/name", "/node/host"] {
-                if let Some(Value::String(host)) = json.pointer_mut(field) {
-                    *host = names.learn_host(host);
-                }
-            }
+            // A snapshot's node, which is also sent ahead on its own.
+            let place = if json.get("host").is_some() { "" } else { "/node" };
+            json.pointer_mut(place).into_iter().for_each(|node| rename_node(node, names));
             each_text(json, &mut |_, text| names.learn(text));
         }
         each_text(json, &mut |key, text| {
             *text =
                 if secrets::is_secret_setting(key, text) { secrets::MARK.into() } else { self.scrub(text) };
         });
+    }
+}
+
+fn rename_node(node: &mut Value, names: &mut Names) {
+    for field in ["name", "host"] {
+        if let Some(Value::String(host)) = node.get_mut(field) {
+            *host = names.learn_host(host);
+        }
+    }
+    // A range such as `n[001-128]` has no form in pseudonyms. The count of nodes stays.
+    if let Some(list) = node.get_mut("node_list") {
+        *list = Value::Null;
     }
 }
 
@@ -88,5 +98,26 @@ fn each_text(json: &mut Value, visit: &mut impl FnMut(&str, &mut String)) {
             }
         }
         _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_node_keeps_one_pseudonym_of_its_own() {
+        let node = |name: &str| {
+            let text = format!(
+                r#"{{"node":{{"name":"{name}","host":"{name}.example.org","node_list":"{name}[1-2]x"}},"cache":"/tmp/{name}"}}"#
+            );
+            Redactor::anonymous().document(&text).into_owned()
+        };
+        assert!(!node("orion").contains("orion") && !node("orion").contains("example"));
+        assert_eq!(node("orion"), node("orion"));
+        let alone = Redactor::anonymous().document(r#"{"name":"orion","host":"orion.example.org"}"#);
+        assert!(node("orion").contains(alone.trim_end_matches('}')), "{alone}");
+        assert_ne!(node("orion"), node("orion2"));
+        assert_eq!(Redactor::anonymous().document(&node("orion")), node("orion"));
     }
 }

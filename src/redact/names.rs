@@ -11,48 +11,12 @@ use regex::{Captures, Regex};
 use super::secrets::{MARK, compile};
 
 /// Accounts and hosts that identify nobody, or that are also words of a report.
+#[rustfmt::skip]
 const COMMON: &[&str] = &[
-    "admin",
-    "app",
-    "apps",
-    "bin",
-    "build",
-    "conda",
-    "cuda",
-    "data",
-    "dev",
-    "docker",
-    "error",
-    "gcc",
-    "gpu",
-    "home",
-    "host",
-    "known",
-    "lib",
-    "linux",
-    "local",
-    "localhost",
-    "node",
-    "none",
-    "nvidia",
-    "opt",
-    "python",
-    "real",
-    "root",
-    "runner",
-    "shared",
-    "system",
-    "task",
-    "test",
-    "torch",
-    "ubuntu",
-    "unknown",
-    "user",
-    "users",
-    "usr",
-    "venv",
-    "work",
-    "wsl",
+    "admin", "app", "appdata", "apps", "bin", "build", "conda", "cuda", "data", "dev", "docker", "error",
+    "gcc", "gpu", "home", "host", "known", "lib", "linux", "local", "localhost", "node", "none", "nvidia",
+    "opt", "python", "real", "root", "runner", "shared", "system", "task", "test", "torch", "ubuntu",
+    "unknown", "user", "users", "usr", "venv", "work", "wsl",
 ];
 /// How the UUID of a pseudonym starts. No real one does: it has no version number.
 const UUID_MARK: &str = "ffffffffffffffff";
@@ -143,7 +107,7 @@ impl Names {
 
     /// Returns its pseudonym.
     pub fn learn_host(&mut self, host: &str) -> String {
-        let pseudonym = |host: &str| match is_pseudonym(host) {
+        let pseudonym = |host: &str| match host.is_empty() || is_pseudonym(host) {
             true => host.to_owned(),
             false => format!("host-{:010x}", fingerprint(host) >> 24),
         };
@@ -162,7 +126,8 @@ impl Names {
         let text = SERIAL.replace_all(&text, format!("${{1}}{MARK}"));
         let (mut clean, mut rest) = (String::new(), &*text);
         while let Some(next) = rest.chars().next() {
-            let starts_word = !clean.ends_with(char::is_alphanumeric) || ends_with_style(&clean);
+            let starts_word = (next.is_alphanumeric() || next == '_')
+                && (!clean.ends_with(char::is_alphanumeric) || ends_with_style(&clean));
             let (length, replacement) = match starts_word.then(|| self.name_at_start(rest)).flatten() {
                 Some((name, pseudonym)) => (name.len(), pseudonym),
                 None => (next.len_utf8(), &rest[..next.len_utf8()]),

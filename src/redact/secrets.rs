@@ -30,26 +30,11 @@ static URL_LOGIN: Pattern = Pattern {
     regex: LazyLock::new(|| compile(r#"://([^\s/"]+|[^\s/:@"]+:[^\s/@"0-9][^\s@"]*)@"#)),
 };
 
+#[rustfmt::skip]
 static KNOWN_SHAPE: Pattern = Pattern {
     cues: &[
-        "hf_",
-        "ghp_",
-        "gho_",
-        "ghu_",
-        "ghs_",
-        "ghr_",
-        "github_pat_",
-        "glpat-",
-        "akia",
-        "asia",
-        "sk-",
-        "nvapi-",
-        "xox",
-        "pypi-age",
-        "aiza",
-        "eyj",
-        "wandb_v1_",
-        "private key",
+        "hf_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-", "akia", "asia", "sk-",
+        "nvapi-", "xox", "pypi-age", "aiza", "eyj", "wandb_v1_", "private key",
     ],
     regex: LazyLock::new(|| {
         compile(
@@ -74,7 +59,7 @@ static ANNOUNCED: Pattern = Pattern {
               ((?i-u:authorization)["']?\s*[:=]\s*["']?(?:[A-Za-z]+\x20+)?) [A-Za-z0-9._~+/=-]{8,}
             | ((?:Bearer|BEARER)\x20+) [A-Za-z]*[0-9._~+/=-][A-Za-z0-9._~+/=-]{4,}
             | ((?i-u:bearer)\x20+) [A-Za-z0-9._~+/=-]{16,}
-            | (://[^\s/]+/t/) [A-Za-z0-9]+-[A-Za-z0-9-]{16,}
+            | (://[^\s/]+/t/) [A-Za-z0-9]{2}-[0-9a-f]{8}-[0-9a-f-]{27}
             | (curl\x20(?:[^\n|;]*\x20)?(?:-u|--user)[\x20=]?["']?) [^\s:"']+:[^\s"']+
             | (login\x20(?:[^\n|;]*\x20)?-p\x20["']?) [^\s"']+"#,
         )
@@ -185,7 +170,7 @@ fn value_at_start(text: &str, in_query: bool) -> (usize, &str) {
 }
 
 fn looks_random(value: &str) -> bool {
-    value.len() >= 12 && value.contains(|c: char| c.is_ascii_digit()) && !value.contains(['.', '/'])
+    value.len() >= 12 && value.contains(|c: char| c.is_ascii_digit()) && !value.contains(['.', '/', ':'])
 }
 
 fn is_placeholder(value: &str) -> bool {
@@ -244,7 +229,10 @@ mod tests {
             ("-H 'Authorization: Basic {}'", "Ym9iOnB3ZA==".to_owned()),
             ("sent Bearer {} to", "abc.def123".to_owned()),
             ("https://example.com/a?X-Amz-Signature={}&b=1", tail.to_owned()),
-            ("https://example.com/t/{}/linux-64", format!("ab-{tail}")),
+            (
+                "https://example.com/t/{}/linux-64",
+                format!("ab-{}", ["01234567", "89ab", "cdef", "0123", "456789abcdef"].join("-")),
+            ),
             ("curl -s -u {} https://example.com", "bob:pw".to_owned()),
             ("docker login -u x -p {} example.com", "pw".to_owned()),
         ];
@@ -261,11 +249,22 @@ mod tests {
             "--tokenizer-type X --max-tokens 5 --eos-token '</s>' --input-key text --token --fast",
             "pad_token=[PAD] eos_token_id=2 TOKENIZERS_PARALLELISM=false ms_per_token=3 use_auth_token=True",
             "KeyError: 'lr'; unexpected key: model.layers.0.weight; sorted(x, key=len); expected token: foo",
+            "timed out waiting for key: store_based_barrier_key:1",
             "hf_hub_download disk-usage-of-the-whole-cluster sk-learn-compatible-estimator PWD=/work",
             "git+ssh://git@example.com/a.git@v1 https://example.com:8080/a@b torch@2.1",
             "--assume KEY=VALUE, HF_TOKEN=$HF_TOKEN, if token == other, Token::new, the bearer of news",
             "forward pass: failed; bypass=1; signature: (int) -> int",
         ];
         texts.into_iter().for_each(|text| assert_eq!(without_secrets(text), text));
+    }
+
+    #[test]
+    fn no_built_in_advice_looks_like_a_secret() {
+        for rule in crate::rules::Database::built_in().rules() {
+            let advice = rule.fix.iter().flat_map(|fix| fix.say.iter().chain(&fix.run));
+            for text in advice.chain(&rule.sources).chain(&rule.confirm).chain([&rule.title, &rule.why]) {
+                assert_eq!(without_secrets(text), **text);
+            }
+        }
     }
 }

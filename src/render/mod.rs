@@ -55,3 +55,31 @@ pub fn report(report: &Report, format: Format) -> String {
         Format::Github => github::render(report),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::facts::{Location, Machine, assume};
+    use crate::rules::{Case, Database, Intent};
+
+    #[test]
+    fn every_format_gives_the_place_of_a_finding() {
+        let (mut machine, intent) = (Machine::default(), Intent::default());
+        assume::apply(&mut machine, &["gpus=0".parse().unwrap()]);
+        let case = Case::new(&machine, &intent, &[]);
+        let mut found = Report::new(&case, Database::for_facts().evaluate(&case));
+        found.findings[0].location = Some(Location { file: "a,b c.sh".into(), line: 7, column: Some(3) });
+        let places = [
+            (Format::Text, "- in a,b c.sh:7:3"),
+            (Format::Markdown, "in a,b c.sh:7:3"),
+            (Format::Json, r#""location": { "file": "a,b c.sh", "line": 7, "column": 3 }"#),
+            (Format::Junit, r#"file="a,b c.sh" line="7""#),
+            (Format::Sarif, r#""uri": "a%2Cb%20c.sh" }, "region": { "startLine": 7, "startColumn": 3 }"#),
+            (Format::Github, "::error file=a%2Cb c.sh,line=7,col=3,"),
+        ];
+        for (format, place) in places {
+            let output = anstream::adapter::strip_str(&report(&found, format)).to_string();
+            assert!(crate::facts::join(output.split_whitespace(), " ").contains(place), "{output}");
+        }
+    }
+}

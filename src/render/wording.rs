@@ -2,7 +2,7 @@
 
 use super::inert::inert;
 use crate::facts::{Verdict, join, listed};
-use crate::report::{FileSummary, LogSummary, Report, TargetResult};
+use crate::report::{FileSummary, LogSummary, Report, TargetResult, TargetVerdict};
 use crate::rules::{Finding, Severity};
 use crate::selftest::TestResult;
 
@@ -43,8 +43,11 @@ pub fn is_unexplained(report: &Report) -> bool {
 
 /// Everything that got no verdict.
 pub fn unchecked(report: &Report) -> Option<String> {
-    let targets =
-        report.project_targets.iter().filter(|target| target.doubt.is_some()).map(TargetResult::name);
+    let targets = report
+        .project_targets
+        .iter()
+        .filter(|target| report.verdict_on(target) == TargetVerdict::Unknown)
+        .map(TargetResult::name);
     listed(report.unchecked.iter().cloned().chain(targets)).map(|list| format!("Not checked: {list}."))
 }
 

@@ -88,7 +88,7 @@ impl Report {
             self.project_targets.push(TargetResult::of_this_machine(here, own));
         } else {
             self.unchecked.retain(|label| label != "GPU" && label != "Driver");
-            self.unchecked.push("a real GPU, as this machine has none".to_owned());
+            self.unchecked.push("a real GPU (this machine has none)".to_owned());
         }
         self.project_targets
             .extend(targets.iter().map(|target| TargetResult::judge(target, here, intent, database)));

@@ -4,6 +4,7 @@ mod build;
 mod environments;
 mod extensions;
 mod failing_builds;
+mod formats;
 mod inspect;
 #[path = "../support/mod.rs"]
 mod support;
