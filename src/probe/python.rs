@@ -1,6 +1,9 @@
 //! Finds the Python that the user means, and works out its `sys.path` without starting it.
 
+use std::collections::HashSet;
+use std::ffi::OsString;
 use std::io::Read;
+use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
@@ -171,19 +174,55 @@ fn user_site(host: &Host, name: &str) -> Option<PathBuf> {
 /// `PYTHONPATH`, then each site folder followed by what its `.pth` files add.
 fn search_path(host: &Host, sites: &[PathBuf]) -> Vec<PathBuf> {
     let mut folders = host.var_paths("PYTHONPATH");
-    for site in sites {
-        folders.push(site.clone());
-        for file in files::list(site).iter().filter(|file| files::name(file).ends_with(".pth")) {
-            let text = text::decode(&files::read(file).unwrap_or_default());
-            let is_path =
-                |line: &&str| !line.is_empty() && !line.starts_with('#') && !line.starts_with("import");
-            folders.extend(text.lines().map(str::trim_end).filter(is_path).map(|line| site.join(line)));
-        }
-    }
-    let mut seen = std::collections::HashSet::new();
+    let mut read = HashSet::new();
+    sites.iter().for_each(|site| add_site(site, &mut folders, &mut read));
+    let mut seen = HashSet::new();
     let folders = folders.iter().filter_map(|folder| std::path::absolute(folder).ok());
     folders
         .filter(|folder| folder.is_dir() && seen.insert(files::real(folder)))
         .map(|folder| files::printable(&folder))
         .collect()
+}
+
+/// What `site.addsitedir` does, but once for each folder, so that a cycle ends.
+fn add_site(site: &Path, folders: &mut Vec<PathBuf>, read: &mut HashSet<PathBuf>) {
+    if !read.insert(files::real(site)) {
+        return;
+    }
+    folders.push(site.to_owned());
+    for file in files::list(site).iter().filter(|file| files::name(file).ends_with(".pth")) {
+        let text = text::decode(&files::read(file).unwrap_or_default());
+        for line in text.lines().map(str::trim_end).filter(|line| !line.is_empty() && !line.starts_with('#'))
+        {
+            if line.starts_with("import") {
+                sites_added_by(line).for_each(|added| add_site(&added, folders, read));
+            } else {
+                folders.push(site.join(line));
+            }
+        }
+    }
+}
+
+/// The literal arguments of `site.addsitedir`, by which `uv run --with` lays an environment over the user's.
+fn sites_added_by(code: &str) -> impl Iterator<Item = PathBuf> {
+    code.split("site.addsitedir(")
+        .skip(1)
+        .filter_map(|call| path_literal(call.strip_prefix(r#"__import__("os").fsdecode(b"#).unwrap_or(call)))
+}
+
+/// The Python string or bytes literal that `code` starts with.
+fn path_literal(code: &str) -> Option<PathBuf> {
+    let mut bytes = code.bytes();
+    let quote = bytes.next().filter(|byte| b"\"'".contains(byte))?;
+    let mut path = Vec::new();
+    loop {
+        path.push(match bytes.next()? {
+            byte if byte == quote => return Some(OsString::from_vec(path).into()),
+            b'\\' => match bytes.next()? {
+                b'x' => u8::from_str_radix(str::from_utf8(&[bytes.next()?, bytes.next()?]).ok()?, 16).ok()?,
+                escaped => escaped,
+            },
+            byte => byte,
+        });
+    }
 }
