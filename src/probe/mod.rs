@@ -9,6 +9,7 @@ mod limits;
 mod packages;
 mod python;
 mod system;
+mod tool_environment;
 mod toolkit;
 mod torch;
 
@@ -43,6 +44,7 @@ pub enum Depth {
 
 /// Fails only when `--python` names no Python.
 pub fn machine(host: &Host, options: Options) -> Result<Machine> {
+    let host = &tool_environment::left_out(host);
     let env = Environment::record(|name| host.var(name).map(|value| value.to_string_lossy().into_owned()));
     let bare =
         Machine { system: system::probe(host), limits: limits::probe(host), env, ..Machine::default() };
