@@ -94,7 +94,7 @@ fn dispatch(cli: &Cli) -> Result<Reply> {
         Command::Explain(args) => explain::run(&cli.options, args),
         Command::Snapshot(args) => snapshot::run(&cli.options, args),
         Command::Compare(args) => compare::run(&cli.options, args),
-        Command::Generate(args) => manual::run(args),
+        Command::Generate(args) => manual::run(&cli.options, args),
         Command::Rules(args) => rules::run(&cli.options, args),
     }
 }
