@@ -32,7 +32,7 @@ impl<'a> Session<'a> {
     }
 
     pub fn for_command(options: &'a Options, depth: Depth, command: &[std::ffi::OsString]) -> Result<Self> {
-        let mut host = Host::current(Duration::from_secs(options.timeout));
+        let mut host = probe::without_own_environment(&Host::current(Duration::from_secs(options.timeout)));
         // Assumed variables also steer the probes: another CUDA_HOME is another nvcc to look at.
         for assumption in &options.assume {
             if let Assumption::Variable(name, value) = assumption {

@@ -192,10 +192,15 @@ impl<'a> Flags<'a> {
 
     /// A positive number.
     pub fn number(&self, names: &str) -> Fact<u64> {
-        self.text(names)
-            .and_then(|text| Fact::stated(positive(text), "a form that is understood"))
-            .and_then(|number| Fact::known(*number, self.word(names).origin()))
+        number_in(&self.text(names))
     }
+}
+
+pub fn number_in(text: &Fact<String>) -> Fact<u64> {
+    text.and_then(|word| match positive(word) {
+        Some(number) => Fact::known(number, text.origin()),
+        None => Fact::unknown(format!("`{word}` is no fixed number")),
+    })
 }
 
 pub fn positive(text: &str) -> Option<u64> {

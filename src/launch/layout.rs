@@ -84,9 +84,13 @@ impl Layout {
         match &self.per_node {
             _ if self.is_alone_on_one_gpu && gpus.value() == Some(&1) => Fact::derived(1),
             Processes::Count(count) => count.clone(),
-            Processes::OnePerGpu => {
-                gpus.and_then(|count| if *count > 0 { Fact::known(*count, "one for each GPU") } else { Fact::unknown("there is no GPU") })
-            }
+            Processes::OnePerGpu => gpus.and_then(|count| {
+                if *count > 0 {
+                    Fact::known(*count, "one for each GPU")
+                } else {
+                    Fact::unknown("there is no GPU")
+                }
+            }),
         }
     }
 

@@ -10,6 +10,7 @@ mod limits;
 mod packages;
 mod python;
 mod system;
+mod tool_environment;
 mod toolkit;
 mod torch;
 
@@ -21,6 +22,7 @@ use anyhow::Result;
 pub use artefacts::probe as artefacts;
 pub use chosen::{STEERING, software_chosen_by};
 pub use driver::record_start;
+pub use tool_environment::left_out as without_own_environment;
 
 use crate::facts::{Environment, Machine};
 use crate::host::Host;

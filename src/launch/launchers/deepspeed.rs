@@ -72,7 +72,11 @@ pub fn peel(reader: &Reader, call: &Call, job: &mut Job) -> Peeled {
     match counts.value() {
         Some(_) => {
             let most = counts.part(|counts| counts.iter().copied().max());
-            job.layout.start(Launcher::Deepspeed, counts.map(|counts| counts.len() as u64), Processes::Count(most));
+            job.layout.start(
+                Launcher::Deepspeed,
+                counts.map(|counts| counts.len() as u64),
+                Processes::Count(most),
+            );
             job.layout.total = counts.map(|counts| counts.iter().sum());
         }
         None if hosts.is_absent() && include.is_absent() && exclude.is_absent() && gpus.is_absent() => {
@@ -124,14 +128,13 @@ fn processes_on_each(
                 .map(left)
                 .filter(|count| *count > 0)
                 .take(nodes.value().map_or(usize::MAX, |count| *count as usize));
-            Some((
-                counts.collect(),
-                if gpus.is_absent() { hosts.origin() } else { gpus.origin() }.to_owned(),
-            ))
+            Some((counts.collect(), if gpus.is_absent() { hosts.origin() } else { gpus.origin() }.to_owned()))
         }
         (None, None) => None,
     };
-    counts.filter(|(counts, _)| !counts.is_empty()).map_or_else(Fact::default, |(counts, source): (Vec<u64>, String)| Fact::known(counts, source))
+    counts
+        .filter(|(counts, _)| !counts.is_empty())
+        .map_or_else(Fact::default, |(counts, source): (Vec<u64>, String)| Fact::known(counts, source))
 }
 
 /// `host:0,1@other`

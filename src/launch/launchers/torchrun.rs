@@ -21,7 +21,11 @@ pub fn peel(reader: &Reader, call: &Call, job: &mut Job) -> Peeled {
     };
     // An elastic job has any size between its two bounds.
     let nodes = option("nnodes", "PET_NNODES").or_default("1".to_owned());
-    let nodes = number_in(&nodes.map(|text| text.split_once(':').filter(|(least, most)| least == most).map_or(text.clone(), |(least, _)| least.to_owned())));
+    let nodes = number_in(&nodes.map(|text| {
+        text.split_once(':')
+            .filter(|(least, most)| least == most)
+            .map_or(text.clone(), |(least, _)| least.to_owned())
+    }));
     job.layout.start(Launcher::Torchrun, nodes, processes);
     match per_node.value().map(String::as_str) {
         Some("cpu") => job.need = Need::None,

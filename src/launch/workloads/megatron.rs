@@ -132,7 +132,8 @@ pub fn read(reader: &Reader, call: &Call, flags: &Flags, job: &mut Job) {
     job.needs(Need::Certain);
     let checkout = Checkout::beside(reader, call);
     let fork = checkout.fork(flags);
-    let has_deepspeed = if fork.value() == Some(&Fork::Nvidia) { Fact::derived(false) } else { flags.switch("deepspeed") };
+    let has_deepspeed =
+        if fork.value() == Some(&Fork::Nvidia) { Fact::derived(false) } else { flags.switch("deepspeed") };
     let is_fork = fork.value().map_or(has_deepspeed.is_true(), |fork| *fork != Fork::Nvidia);
     if !flags.has(OTHER_SIZES) {
         read_sizes(flags, is_fork, job);
@@ -159,11 +160,14 @@ pub fn read(reader: &Reader, call: &Call, flags: &Flags, job: &mut Job) {
     }
 
     let script = call.words[0].file_name();
-    let is_pipe_module = has_deepspeed.and_then(|is_on| if *is_on { flags.switch("no-pipeline-parallel") } else { Fact::derived(true) }).map(|is_flat| {
-        let by_name = ["pretrain_gpt.py", "pretrain_prefix_lm.py"].contains(&script)
-            || job.split.pipeline.value() > Some(&1);
-        !is_flat && if checkout.entry.trim().is_empty() { by_name } else { checkout.entry.contains("Pipe") }
-    });
+    let is_pipe_module = has_deepspeed
+        .and_then(|is_on| if *is_on { flags.switch("no-pipeline-parallel") } else { Fact::derived(true) })
+        .map(|is_flat| {
+            let by_name = ["pretrain_gpt.py", "pretrain_prefix_lm.py"].contains(&script)
+                || job.split.pipeline.value() > Some(&1);
+            !is_flat
+                && if checkout.entry.trim().is_empty() { by_name } else { checkout.entry.contains("Pipe") }
+        });
     let checks_stages = checkout.says("divisible by the pipeline-model-parallel size");
     let is_old_nvidia = fork.value() == Some(&Fork::Nvidia) && checks_stages.is_false();
     let is_lifted = flags.switch(UNEVEN_STAGES).either(is_pipe_module.clone());
@@ -177,7 +181,10 @@ pub fn read(reader: &Reader, call: &Call, flags: &Flags, job: &mut Job) {
     let rampup = flags.number("rampup-batch-size").part(|start| ramps_up.then_some(*start));
     let adapts_batch = flags.switch("decrease-batch-size-if-needed step-batch-size-schedule");
     job.megatron = Some(Megatron {
-        clamps: checkout.says("tensor_model_parallel_size = min(").into_value().unwrap_or(is_fork || flags.has(OLD_FLAGS)),
+        clamps: checkout
+            .says("tensor_model_parallel_size = min(")
+            .into_value()
+            .unwrap_or(is_fork || flags.has(OLD_FLAGS)),
         method: partition_method(flags, job),
         needs_even_stages: is_lifted.map(|is_lifted| !is_lifted && !is_old_nvidia),
         layers_per_virtual_stage: flags.number("num-layers-per-virtual-pipeline-stage"),
@@ -193,7 +200,9 @@ pub fn read(reader: &Reader, call: &Call, flags: &Flags, job: &mut Job) {
         passes_refused_mask: holds(&checkout.softmax, "Mask is silently ignored")
             .zip(&has_deepspeed)
             .map(|(refuses, is_on)| **refuses && !**is_on && script == "pretrain_gpt.py"),
-        resets_mask: flags.switch("reset-attention-mask").map(|resets| *resets && script == "pretrain_gpt.py"),
+        resets_mask: flags
+            .switch("reset-attention-mask")
+            .map(|resets| *resets && script == "pretrain_gpt.py"),
         needs_one_connection: needs_one_connection(&checkout, flags, &job.split),
         renamed: renamed.map_or(Fact::absent(""), |pair| flags.switch(pair.0).map(|_| pair)),
         fork,
