@@ -33,6 +33,8 @@ pub fn run(options: &Options, args: &Args) -> Result<Reply> {
     let verdicts =
         if tests { session.self_test(Kernels::Embedded, args.framework)? } else { Verdicts::default() };
     let mut report = session.report(&database, &verdicts);
-    report.add_project_targets(&options.project_targets(), &session.machine, &session.intent, &database);
+    let on_target =
+        |machine: &_| session.report_on(machine, &session.intent, &database, &Verdicts::default());
+    report.add_project_targets(&options.project_targets(), &session.machine, on_target);
     Ok(options.reply(&report))
 }

@@ -78,12 +78,25 @@ impl<'a> Session<'a> {
     }
 
     pub fn report(&self, database: &Database, verdicts: &Verdicts) -> Report {
+        self.report_on(&self.machine, &self.intent, database, verdicts)
+    }
+
+    /// The command on another machine, or on this one as it would be after a change.
+    pub fn report_on(
+        &self,
+        machine: &Machine,
+        intent: &Intent,
+        database: &Database,
+        verdicts: &Verdicts,
+    ) -> Report {
+        // Only for a job that has left this machine's software behind.
         let restate = |machine: &mut Machine| {
-            // The hardware stays as it is, because a caller may have put another GPU in it.
             let software = self.options.assume.iter().filter(|assumption| !assumption.replaces_hardware());
-            assume::apply(machine, &software.cloned().collect::<Vec<_>>());
+            if machine.python.is_unknown() && machine.packages.installed.is_empty() {
+                assume::apply(machine, &software.cloned().collect::<Vec<_>>());
+            }
         };
-        self.command.judge(&self.machine, &self.intent, restate, |machine, intent, job| {
+        self.command.judge(machine, intent, restate, |machine, intent, job| {
             let mut case = Case::new(machine, intent, &verdicts.results);
             (case.job, case.compiled) = (job, verdicts.compiled);
             Report::new(&case, database.evaluate(&case))

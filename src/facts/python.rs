@@ -62,6 +62,9 @@ pub struct Packages {
     pub complete: bool,
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub assumed_absent: BTreeSet<String>,
+    /// About to be installed, in a version that is not known.
+    #[serde(skip)]
+    pub undecided: BTreeSet<String>,
 }
 
 impl Packages {
@@ -74,6 +77,9 @@ impl Packages {
         match self.get(name) {
             Some(Package { version, metadata: Some(_), .. }) => Fact::known(version.clone(), "installed"),
             Some(Package { version, .. }) => Fact::derived(version.clone()),
+            None if self.undecided.contains(&normalize_name(name)) => {
+                Fact::unknown("the command installs it")
+            }
             None if self.complete || self.assumed_absent.contains(&normalize_name(name)) => Fact::absent(""),
             None => Fact::default(),
         }

@@ -22,7 +22,6 @@ use crate::script::{STACK_BYTES, World};
 
 /// The shell parser can backtrack for ever on text made to that end.
 const DEADLINE: Duration = Duration::from_secs(5);
-pub const THREAD_NAME: &str = "command reader";
 
 #[derive(Default)]
 pub struct Launch {
@@ -32,12 +31,27 @@ pub struct Launch {
 }
 
 pub fn read(command: Vec<String>, world: World) -> Launch {
+    silence_parser_panics();
     let (sender, receiver) = mpsc::channel();
-    let thread = std::thread::Builder::new().name(THREAD_NAME.to_owned()).stack_size(STACK_BYTES);
+    let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
     let started = thread.spawn(move || sender.send(reader::read(&command, &world)).is_ok());
     let launch = started.ok().and_then(|_| receiver.recv_timeout(DEADLINE).ok());
     launch.unwrap_or_else(|| Launch {
         jobs: Vec::new(),
         unknown: vec!["the command, which could not be read".to_owned()],
     })
+}
+
+/// The shell parser panics on a few oddities, such as `~+99999999999999999999`. The command is then unknown.
+fn silence_parser_panics() {
+    static ONCE: std::sync::Once = std::sync::Once::new();
+    ONCE.call_once(|| {
+        let usual = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |panic| {
+            let is_parsers = panic.location().is_some_and(|place| place.file().contains("brush-parser"));
+            if !is_parsers {
+                usual(panic);
+            }
+        }));
+    });
 }

@@ -136,6 +136,7 @@ impl<'a> Reader<'a> {
     }
 
     fn finish(&mut self, mut job: Job) {
+        job.setting.follows_install = self.jobs.iter().any(|earlier| earlier.install.is_some());
         let packages = job.install.iter().flat_map(|install| &install.packages);
         self.installs.extend(packages.map(|package| (package.name.clone(), package.clone())));
         job.setting.installs = self.installs.values().take(MAX_INSTALLS).cloned().collect();

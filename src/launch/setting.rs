@@ -20,6 +20,8 @@ pub struct Setting {
     pub other_software: Option<String>,
     /// What this step and earlier ones install.
     pub installs: Vec<Installed>,
+    /// An earlier step installed something, and with it dependencies that are not known.
+    pub follows_install: bool,
 }
 
 impl Job {
@@ -100,12 +102,12 @@ impl Setting {
 
     /// What the command installs replaces what is there now.
     fn apply_installs(&self, machine: &mut Machine) {
+        machine.packages.complete &= !self.follows_install;
         let changed: Vec<_> = self.installs.iter().filter(|package| package.changes(machine)).collect();
         for Installed { name, version, .. } in changed {
             assume::apply(machine, &[Assumption::Package(name.clone(), version.clone())]);
             if version.is_none() {
-                machine.packages.assumed_absent.remove(name);
-                machine.packages.complete = false;
+                machine.packages.undecided.insert(name.clone());
             }
             if version.is_none() && name == "torch" {
                 machine.torch = Fact::unknown("the command installs it");

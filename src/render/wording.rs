@@ -48,7 +48,9 @@ pub fn unchecked(report: &Report) -> Option<String> {
         .iter()
         .filter(|target| report.verdict_on(target) == TargetVerdict::Unknown)
         .map(TargetResult::name);
-    listed(report.unchecked.iter().cloned().chain(targets)).map(|list| format!("Not checked: {list}."))
+    let items: Vec<String> = report.unchecked.iter().cloned().chain(targets).collect();
+    let separator = if items.iter().any(|item| item.contains(',')) { "; " } else { ", " };
+    (!items.is_empty()).then(|| format!("Not checked: {}.", items.join(separator)))
 }
 
 pub fn ran_no_kernel(report: &Report) -> bool {
@@ -65,7 +67,9 @@ pub fn affected(report: &Report, finding: &Finding) -> Option<String> {
 
 /// Where it is, what shows it, and what follows from it.
 pub fn evidence(report: &Report, finding: &Finding) -> Vec<String> {
-    let location = finding.location.iter().map(|location| format!("in {location}"));
+    let is_shown = |place: &String| finding.evidence.iter().any(|line| line.ends_with(&format!("({place})")));
+    let place = finding.location.iter().map(ToString::to_string).filter(|place| !is_shown(place));
+    let location = place.map(|place| format!("in {place}"));
     let affected = affected(report, finding).map(|targets| format!("affects: {targets}"));
     let symptoms = finding.symptoms.iter().map(|symptom| format!("this also explains: {}", symptom.title));
     location.chain(affected).chain(finding.evidence.iter().cloned()).chain(symptoms).collect()

@@ -3,7 +3,7 @@
 use super::Report;
 use crate::facts::{Capability, LibcudaKind, Location, Machine, Status, Version, listed};
 use crate::project::Target;
-use crate::rules::{Case, Database, Finding, Intent};
+use crate::rules::{Case, Finding, Intent};
 
 #[derive(Clone)]
 pub struct TargetResult {
@@ -27,9 +27,10 @@ pub enum TargetVerdict {
 }
 
 impl TargetResult {
-    fn judge(target: &Target, here: &Machine, intent: &Intent, database: &Database) -> Self {
+    fn judge(target: &Target, here: &Machine, judge: impl Fn(&Machine) -> Report) -> Self {
         let machine = target.machine(here);
-        let case = Case::new(&machine, intent, &[]);
+        let intent = Intent::default();
+        let case = Case::new(&machine, &intent, &[]);
         let capability = case.capabilities().first().copied();
         let is_odd_driver = target.driver.is_some() && case.driver_cuda().value().is_none();
         let doubt = (capability.is_none().then_some("the GPU is not recognised"))
@@ -40,7 +41,7 @@ impl TargetResult {
             driver: target.driver.clone(),
             location: Some(target.location.clone()),
             doubt,
-            findings: database.evaluate(&case),
+            findings: judge(&machine).findings,
         }
     }
 
@@ -77,8 +78,7 @@ impl Report {
         &mut self,
         targets: &[Target],
         here: &Machine,
-        intent: &Intent,
-        database: &Database,
+        judge: impl Fn(&Machine) -> Report,
     ) {
         if targets.is_empty() {
             return;
@@ -90,8 +90,7 @@ impl Report {
             self.unchecked.retain(|label| label != "GPU" && label != "Driver");
             self.unchecked.push("a real GPU (this machine has none)".to_owned());
         }
-        self.project_targets
-            .extend(targets.iter().map(|target| TargetResult::judge(target, here, intent, database)));
+        self.project_targets.extend(targets.iter().map(|target| TargetResult::judge(target, here, &judge)));
         for found in self.project_targets.iter().flat_map(|target| &target.findings) {
             match self.findings.iter_mut().find(|other| is_same(other, found)) {
                 Some(twin) => {

@@ -6,6 +6,7 @@ mod cluster;
 mod driver;
 mod explain;
 mod formats;
+mod launch;
 mod manual;
 mod output;
 mod packages;

@@ -65,8 +65,22 @@ impl Doctor {
         Run { code: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
     }
 
+    pub fn within(mut self, folder: impl AsRef<Path>) -> Self {
+        self.0.current_dir(folder);
+        self
+    }
+
+    /// The report on a shell command, given after `--`.
+    pub fn report_on(self, command: &str) -> Report {
+        self.arg("--format=json").arg("--").arg("sh").arg("-c").arg(command).read_report()
+    }
+
     pub fn report(self) -> Report {
-        let run = self.arg("--format=json").run();
+        self.arg("--format=json").read_report()
+    }
+
+    fn read_report(self) -> Report {
+        let run = self.run();
         let json = serde_json::from_str(&run.stdout).unwrap_or_else(|_| panic!("no report: {run:?}"));
         Report { code: run.code, json }
     }

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 
 use crate::cli::options::Options;
 use crate::facts::Machine;
-use crate::facts::assume::Assumption;
+use crate::facts::assume::{self, Assumption};
 use crate::host::Host;
 use crate::launch::{self, Job, Launch};
 use crate::probe;
@@ -130,5 +130,8 @@ fn software_of(job: &Job, options: &Options, machine: &Machine, host: &Host) -> 
     if is_out_of_reach || (python.is_none() && variables.is_empty()) {
         return None;
     }
-    Some(probe::software_chosen_by(host, &variables, options.python.as_deref().or(python), machine))
+    let mut software =
+        probe::software_chosen_by(host, &variables, options.python.as_deref().or(python), machine);
+    assume::apply(&mut software, &options.assume);
+    Some(software)
 }

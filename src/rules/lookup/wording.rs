@@ -70,7 +70,9 @@ impl View<'_> {
             .filter(|name| super::launch::GROUPS.contains(&name.split('.').next().unwrap_or_default()));
         about_job
             .map(|name| self.fact(name))
-            .find_map(|fact| Location::of_source(fact.value().and(Some(fact.origin()))?))
+            .filter_map(|fact| Location::of_source(fact.value().and(Some(fact.origin()))?))
+            // A framework's source is evidence, and not the place to change.
+            .find(|place| place.file.extension().is_none_or(|extension| extension != "py"))
             .or(job.location.clone())
     }
 
