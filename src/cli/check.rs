@@ -25,8 +25,18 @@ pub struct Args {
 
 pub fn run(options: &Options, args: &Args) -> Result<Reply> {
     let tests = args.self_test || args.framework;
-    let database = if tests { options.database()? } else { options.database_for_facts()? };
+    let database = if tests || options.snapshot.is_some() {
+        options.database()?
+    } else {
+        options.database_for_facts()?
+    };
     let mut session = Session::for_command(options, Depth::Usual, &args.command)?;
+    if let Some(row) = session.recording.row() {
+        let results = session.recording.self_tests.clone();
+        let mut report = session.report(&database, &Verdicts { results, ..Verdicts::default() });
+        report.summary.push(row);
+        return Ok(options.reply(&report));
+    }
     let verdicts =
         if tests { session.self_test(Kernels::Embedded, args.framework)? } else { Verdicts::default() };
     Ok(options.reply(&session.report(&database, &verdicts)))

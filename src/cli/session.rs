@@ -5,9 +5,9 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use super::options::Options;
+use crate::cluster::{self, Recording};
 use crate::facts::Machine;
 use crate::facts::assume::{self, Assumption};
-use crate::facts::snapshot::Snapshot;
 use crate::host::{Host, files};
 use crate::probe::{self, Depth};
 use crate::report::Report;
@@ -19,6 +19,8 @@ pub struct Session<'a> {
     pub host: Host,
     pub machine: Machine,
     pub intent: Intent,
+    /// What `--snapshot` held besides the facts.
+    pub recording: Recording,
     has_command: bool,
 }
 
@@ -35,17 +37,20 @@ impl<'a> Session<'a> {
                 host.set_var(name, value.as_deref());
             }
         }
+        let mut recording = Recording::default();
         let mut machine = match &options.snapshot {
             Some(path) => {
-                let snapshot = Snapshot::parse(&files::read_user_text(path)?);
-                snapshot.with_context(|| format!("cannot use {}", path.display()))?.machine
+                let snapshot = cluster::only_snapshot(&files::read_user_text(path)?);
+                let mut snapshot = snapshot.with_context(|| format!("cannot use {}", path.display()))?;
+                recording = Recording::take(&mut snapshot, &options.assume);
+                snapshot.machine
             }
             None if options.no_probe => Machine::default(),
             None => probe::machine(&host, probe::Options { python: options.python.as_deref(), depth })?,
         };
         assume::apply(&mut machine, &options.assume);
         let intent = Intent { features: options.features.clone(), ..Intent::default() };
-        Ok(Self { options, host, machine, intent, has_command: !command.is_empty() })
+        Ok(Self { options, host, machine, intent, recording, has_command: !command.is_empty() })
     }
 
     pub fn is_probed(&self) -> bool {

@@ -44,6 +44,7 @@ pub fn render(report: &Report) -> String {
             "suspicious": log.suspicious.iter().map(|(line, text)| json!({"line": line, "text": text})).collect::<Value>(),
         })),
         "files": report.files.iter().map(file).collect::<Value>(),
+        "cluster": report.cluster,
         "plan": {"steps": [], "after": {}},
     });
     format!("{document:#}\n")

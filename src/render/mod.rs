@@ -1,5 +1,6 @@
 //! One file for each output format.
 
+mod cluster;
 mod json;
 pub mod layout;
 pub mod rules;

@@ -21,10 +21,12 @@ pub fn render(report: &Report) -> String {
     }
     report.files.iter().for_each(|summary| file(&mut page, summary));
     self_tests(&mut page, &report.self_tests);
-    for found in &report.findings {
+    let (in_full, in_brief) = super::cluster::split(report);
+    for found in in_full {
         page.gap();
         finding(&mut page, found);
     }
+    super::cluster::brief(&mut page, &in_brief);
     page.gap();
     verdict(&mut page, report);
     page.finish()

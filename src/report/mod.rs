@@ -26,6 +26,8 @@ pub struct Report {
     pub build: Option<BuildSummary>,
     pub log: Option<LogSummary>,
     pub files: Vec<FileSummary>,
+    /// Under `compare`.
+    pub cluster: Option<crate::cluster::Overview>,
 }
 
 impl Report {
@@ -44,6 +46,7 @@ impl Report {
             build: None,
             log: None,
             files: Vec::new(),
+            cluster: None,
         }
     }
 

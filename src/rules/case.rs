@@ -96,7 +96,7 @@ impl<'a> Case<'a> {
     }
 
     /// States a fact outright. `none` makes it absent.
-    pub(super) fn give(&mut self, name: &str, text: &str, source: &str) -> Result<(), String> {
+    pub fn give(&mut self, name: &str, text: &str, source: &str) -> Result<(), String> {
         if let Some(term) = VOCABULARY.term(name) {
             let value = (text != "none").then(|| term.kind.parse(text)).transpose()?;
             self.given.insert(name.to_owned(), Fact::found(value, source));

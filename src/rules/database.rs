@@ -69,6 +69,17 @@ impl Database {
         });
     }
 
+    /// The rules that mention, anywhere, a fact whose name starts in one of these ways.
+    pub fn mentioning(&self, facts: &[&str]) -> Self {
+        let mentions = |rule: &&Rule| {
+            // Not where a sentence ends in "host."
+            let text =
+                serde_json::to_string(rule).unwrap_or_default().replace(". ", " ").replace(".\"", "\"");
+            facts.iter().any(|fact| text.contains(fact))
+        };
+        Self { rules: self.rules.iter().filter(mentions).cloned().collect(), ignored: self.ignored.clone() }
+    }
+
     pub fn rules(&self) -> &[Rule] {
         &self.rules
     }

@@ -107,6 +107,8 @@ impl View<'_> {
             ("requirement", Subject::Requirement(conflict)) => conflict.answer(name),
             ("stack" | "cuda_of" | "cuda_major_of", _) => stack::answer(case, group, name),
             ("gpu" | "list" | "test" | "package" | "requirement", _) => Some(Fact::default()),
+            // Only `compare` gives these.
+            ("cluster", _) => Some(Fact::default()),
             ("log", _) => Some(match self.sighting {
                 Some(seen) => maybe(seen.hit.captures.get(name).cloned()),
                 None => Fact::unknown("there is no log"),
