@@ -176,3 +176,38 @@ fn predictions_for_real_extensions_match_what_the_gpu_does() {
     });
     assert!(ran.contains(&true) && ran.contains(&false));
 }
+
+/// On one card: a copy between two contexts, and a communicator of one rank. On several, the real thing.
+#[test]
+#[ignore = "needs a GPU"]
+fn data_crosses_the_links_through_the_nccl_that_torch_loads() {
+    let script = "import torch\n\
+        print(next(line.split()[-1] for line in open('/proc/self/maps') if '/libnccl.so' in line))";
+    let loaded = support::succeed(Command::new("python").args(["-c", script]));
+    let report = Doctor::here("check --self-test").env("GPUDOCTOR_LOOPBACK", "1").report();
+    assert_eq!(
+        [report.statuses("peer-copy"), report.statuses("nccl-all-reduce")],
+        [["passed"]; 2],
+        "{report}"
+    );
+    assert_mentions(&report.assert_healthy().json["self_tests"], loaded.trim());
+
+    let without_network = Doctor::here("check --self-test")
+        .env("GPUDOCTOR_LOOPBACK", "1")
+        .env("NCCL_SOCKET_IFNAME", "=no-such");
+    let report = without_network.report();
+    assert_eq!(report.statuses("nccl-all-reduce"), ["failed"], "{report}");
+    assert_eq!(report.list("findings")[0]["cause"], "interconnect", "{report}");
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn recorded_self_tests_replay_and_two_snapshots_of_one_machine_are_alike() {
+    let folder = TempDir::new().unwrap();
+    let paths = ["first.json", "second.json"].map(|name| folder.path().join(name));
+    for path in &paths {
+        assert_eq!(Doctor::here("snapshot --self-test --output").arg(path).run().code, 0);
+    }
+    Doctor::bare("check --snapshot").arg(&paths[0]).report().assert_healthy().assert_all_tests("passed");
+    Doctor::bare("compare").arg(folder.path()).report().assert_healthy().assert_all_tests("passed");
+}

@@ -1,11 +1,14 @@
 //! The self-tests, and what each one needs.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::problem::{ELEMENTS, Precision, Problem};
 use crate::facts::Capability;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, strum::Display,
+)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum SelfTest {
@@ -23,6 +26,8 @@ pub enum SelfTest {
     TorchMatmul,
     TorchConv,
     TorchAttention,
+    PeerCopy,
+    NcclAllReduce,
 }
 
 pub enum Work {
@@ -30,6 +35,8 @@ pub enum Work {
     Gemm(Precision),
     HostProgram,
     Torch,
+    /// It uses all the GPUs together.
+    Link,
 }
 
 pub struct KernelSpec {
@@ -83,6 +90,7 @@ impl SelfTest {
             Self::CublasBf16 => Work::Gemm(Precision::Bf16),
             Self::HostProgram => Work::HostProgram,
             Self::TorchImport | Self::TorchMatmul | Self::TorchConv | Self::TorchAttention => Work::Torch,
+            Self::PeerCopy | Self::NcclAllReduce => Work::Link,
         }
     }
 
@@ -98,6 +106,6 @@ impl SelfTest {
 
     /// Whether it runs the framework's code, and not ours.
     pub fn exercises_framework(self) -> bool {
-        matches!(self.work(), Work::Gemm(_) | Work::Torch)
+        matches!(self.work(), Work::Gemm(_) | Work::Torch) || self == Self::NcclAllReduce
     }
 }

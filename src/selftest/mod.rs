@@ -2,10 +2,12 @@
 
 mod catalog;
 mod compile;
-mod cublas;
 mod framework;
+mod libraries;
+mod links;
 mod outcome;
 pub mod problem;
+mod record;
 mod runner;
 mod suite;
 

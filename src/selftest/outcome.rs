@@ -1,8 +1,10 @@
 //! How a self-test ended.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::SelfTest;
+use super::record::Record;
 use crate::facts::Trouble;
 
 /// Each carries a remark or a reason.
@@ -16,7 +18,8 @@ pub enum Outcome {
     NotRun(String),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Failure {
     Compile,
@@ -67,10 +70,11 @@ impl Outcome {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(from = "Record", into = "Record")]
 pub struct TestResult {
     pub test: SelfTest,
-    /// The GPU's index, when there was one to run on.
+    /// The GPU's index, when it ran on one and no other.
     pub gpu: Option<usize>,
     pub outcome: Outcome,
 }

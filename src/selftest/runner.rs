@@ -7,7 +7,7 @@ use super::problem::tally;
 use super::{Failure, Outcome, SelfTest};
 use crate::facts::Gpu;
 use crate::host::{Host, process};
-use crate::worker::{self, Event, Job, Transcript, Trial, TrialJob};
+use crate::worker::{self, Event, Job, Target, Transcript, Trial, TrialJob};
 
 /// cuBLAS can take several deadlines' worth of time to load from a cold disk.
 const PATIENCE: u32 = 3;
@@ -28,6 +28,12 @@ impl<'a> Runner<'a> {
         Self { host, gpu, ordinal, turn: Mutex::default() }
     }
 
+    pub fn target(&self) -> Target {
+        let instances = self.gpu.mig.value().into_iter().flat_map(|mig| &mig.instances);
+        let uuids = self.gpu.uuid.iter().chain(instances).cloned().collect();
+        Target { index: self.gpu.index, uuids, ordinal: self.ordinal }
+    }
+
     pub fn take_turn(&self) -> MutexGuard<'_, Option<Transcript>> {
         self.turn.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -35,11 +41,9 @@ impl<'a> Runner<'a> {
     /// A crash costs only its own test: the rest go to a fresh worker.
     pub fn trials(&self, mut pending: Vec<Trial>) -> Vec<(SelfTest, Outcome)> {
         let mut first_start = self.take_turn();
-        let instances = self.gpu.mig.value().into_iter().flat_map(|mig| &mig.instances);
-        let uuids: Vec<String> = self.gpu.uuid.iter().chain(instances).cloned().collect();
         let mut results = Vec::new();
         while !pending.is_empty() {
-            let job = TrialJob { uuids: uuids.clone(), ordinal: self.ordinal, trials: pending.clone() };
+            let job = TrialJob { gpu: self.target(), trials: pending.clone() };
             let transcript = worker::run(&self.host, &Job::Trials(job), self.host.timeout * PATIENCE);
             let mut outcomes: Vec<Outcome> = transcript
                 .events

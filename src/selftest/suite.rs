@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::compile::Compiler;
 use super::runner::Runner;
-use super::{Outcome, SelfTest, TestResult, Work, cublas, framework};
+use super::{Outcome, SelfTest, TestResult, Work, framework, libraries, links};
 use crate::facts::{Arch, Coverage, Gpu, Targets, tables};
 use crate::host::Host;
 use crate::host::cleanup::Scratch;
@@ -75,6 +75,8 @@ impl Suite<'_> {
         });
         let compiled = tried.reduce(|all, this| all && this);
         let mut results: Vec<TestResult> = done.into_iter().flat_map(|(_, results)| results).collect();
+        drop(progress);
+        results.extend(links::run(&host, self.case.machine, &runners, &results));
         results.sort_by_key(|result| (result.test, result.gpu));
         Ok(Verdicts { results, compiled, start: runners.iter().find_map(|runner| runner.take_turn().take()) })
     }
@@ -94,7 +96,7 @@ impl Suite<'_> {
     fn prepare(&self, batch: &[SelfTest], scratch: Option<&Scratch>) -> Vec<Prepared> {
         let machine = self.case.machine;
         let runs_gemm = self.cannot_run.is_none() && batch.contains(&SelfTest::CublasFp32);
-        let cublas = if runs_gemm { cublas::locate(self.host, machine) } else { Ok(Vec::new()) };
+        let cublas = if runs_gemm { libraries::cublas(self.host, machine) } else { Ok(Vec::new()) };
         parallel::each(batch, |test| match test.work() {
             Work::Gemm(_) => cublas.clone().map_err(Outcome::NotRun),
             Work::Torch => match machine.python.value().and_then(|python| python.executable.clone()) {

@@ -30,6 +30,12 @@ pub struct Cuda(&'static Library);
 
 pub struct Kernel(Handle);
 
+#[derive(Clone, Copy)]
+pub struct Context(Handle);
+
+#[derive(Clone, Copy)]
+pub struct Stream(pub Handle);
+
 impl Cuda {
     /// By soname, as the CUDA runtime does: the unversioned name is often the toolkit's stub.
     pub fn load() -> std::result::Result<Self, String> {
@@ -91,11 +97,54 @@ impl Cuda {
         Ok(value)
     }
 
-    /// The primary context, which cuBLAS will share.
-    pub fn enter(self, device: i32) -> Result<()> {
+    /// The primary context, which cuBLAS and NCCL will share.
+    pub fn enter(self, device: i32) -> Result<Context> {
         let mut context: Handle = null_mut();
         call!(self.0, "cuDevicePrimaryCtxRetain", &mut context => *mut Handle, device => i32)?;
-        call!(self.0, "cuCtxSetCurrent", context => Handle)
+        self.switch_to(Context(context)).map(|()| Context(context))
+    }
+
+    /// A context beside the primary one.
+    pub fn enter_anew(self, device: i32) -> Result<Context> {
+        let mut context: Handle = null_mut();
+        call!(self.0, "cuCtxCreate_v2", &mut context => *mut Handle, 0 => u32, device => i32)?;
+        Ok(Context(context))
+    }
+
+    pub fn switch_to(self, context: Context) -> Result<()> {
+        call!(self.0, "cuCtxSetCurrent", context.0 => Handle)
+    }
+
+    /// One that waits for earlier uploads.
+    pub fn stream(self) -> Result<Stream> {
+        let mut stream: Handle = null_mut();
+        call!(self.0, "cuStreamCreate", &mut stream => *mut Handle, 0 => u32).map(|()| Stream(stream))
+    }
+
+    pub fn can_reach(self, device: i32, peer: i32) -> Result<bool> {
+        let mut answer = 0;
+        call!(self.0, "cuDeviceCanAccessPeer", &mut answer => *mut i32, device => i32, peer => i32)?;
+        Ok(answer != 0)
+    }
+
+    /// Lets the current context reach the peer's memory, or stops it from doing so.
+    pub fn set_peer_access(self, peer: Context, is_on: bool) -> Result<()> {
+        match is_on {
+            true => call!(self.0, "cuCtxEnablePeerAccess", peer.0 => Handle, 0 => u32),
+            false => call!(self.0, "cuCtxDisablePeerAccess", peer.0 => Handle),
+        }
+    }
+
+    /// Returns once the copy is done.
+    pub fn copy_to_peer(
+        self,
+        from: (DevicePointer, Context),
+        to: (DevicePointer, Context),
+        bytes: usize,
+    ) -> Result<()> {
+        call!(self.0, "cuMemcpyPeer", to.0 => DevicePointer, to.1.0 => Handle,
+            from.0 => DevicePointer, from.1.0 => Handle, bytes => usize)?;
+        call!(self.0, "cuCtxSynchronize")
     }
 
     /// Loads a fatbin or PTX. The JIT compiler's complaints are added to `log`.
@@ -119,8 +168,11 @@ impl Cuda {
     pub fn upload(self, bytes: &[u8]) -> Result<DevicePointer> {
         let mut pointer = 0;
         call!(self.0, "cuMemAlloc_v2", &mut pointer => *mut DevicePointer, bytes.len() => usize)?;
-        call!(self.0, "cuMemcpyHtoD_v2", pointer => DevicePointer, bytes.as_ptr() => *const u8, bytes.len() => usize)?;
-        Ok(pointer)
+        self.overwrite(pointer, bytes).map(|()| pointer)
+    }
+
+    pub fn overwrite(self, pointer: DevicePointer, bytes: &[u8]) -> Result<()> {
+        call!(self.0, "cuMemcpyHtoD_v2", pointer => DevicePointer, bytes.as_ptr() => *const u8, bytes.len() => usize)
     }
 
     /// Waits for the GPU, then copies back.
@@ -147,6 +199,11 @@ impl Cuda {
         call!(self.0, "cuLaunchKernel", kernel.0 => Handle, blocks => u32, 1 => u32, 1 => u32,
             threads => u32, 1 => u32, 1 => u32, shared => u32, null_mut() => Handle,
             arguments.as_ptr() => *const *const c_void, null() => *const c_void)
+    }
+
+    /// As `describe`, after the name of the call.
+    pub fn explain(self, error: CallError) -> String {
+        format!("{}: {}", error.call, self.describe(error))
     }
 
     /// `CUDA_ERROR_NO_DEVICE: no CUDA-capable device is detected`

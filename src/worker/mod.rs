@@ -6,6 +6,8 @@
 mod cublas;
 mod cuda;
 mod inventory;
+mod links;
+mod nccl;
 mod nvml;
 mod protocol;
 mod trials;
@@ -14,7 +16,7 @@ use std::ffi::CStr;
 use std::process::ExitCode;
 use std::time::Duration;
 
-pub use protocol::{Event, Job, MARKER, Transcript, Trial, TrialJob};
+pub use protocol::{Event, Job, LinkJob, LinkTest, MARKER, Target, Transcript, Trial, TrialJob};
 
 use crate::facts::Version;
 use crate::host::{Host, process};
@@ -43,6 +45,7 @@ pub fn serve(job: &str) -> ExitCode {
         Job::Libcuda { nodes } => inventory::libcuda(&nodes),
         Job::Start => drop(inventory::start()),
         Job::Trials(job) => trials::run(&job),
+        Job::Link(job) => links::run(&job),
     }
     Event::Done.send();
     // SAFETY: all output is flushed. Skipping the driver's exit handlers saves time and cannot hang.

@@ -21,14 +21,45 @@ pub enum Job {
     },
     Start,
     Trials(TrialJob),
+    Link(LinkJob),
+}
+
+/// A GPU to run on.
+#[derive(Serialize, Deserialize)]
+pub struct Target {
+    /// What reports call it.
+    pub index: usize,
+    /// The device's UUIDs (it has several under MIG), and its ordinal in case none matches.
+    pub uuids: Vec<String>,
+    pub ordinal: usize,
+}
+
+impl Target {
+    /// Its ordinal and its handle, among the devices that CUDA lists.
+    pub(super) fn find(&self, devices: &[(i32, String)]) -> Result<(usize, i32), String> {
+        let is_wanted = |uuid: &str| self.uuids.iter().any(|wanted| wanted.get(4..) == uuid.get(4..));
+        let ordinal = devices.iter().position(|(_, uuid)| is_wanted(uuid)).unwrap_or(self.ordinal);
+        Ok((ordinal, devices.get(ordinal).ok_or("CUDA does not list this GPU")?.0))
+    }
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct TrialJob {
-    /// The device's UUIDs (it has several under MIG), and its ordinal in case none matches.
-    pub uuids: Vec<String>,
-    pub ordinal: usize,
+    pub gpu: Target,
     pub trials: Vec<Trial>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct LinkJob {
+    pub gpus: Vec<Target>,
+    pub test: LinkTest,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum LinkTest {
+    PeerCopy,
+    /// Through this NCCL.
+    AllReduce(PathBuf),
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -41,6 +72,8 @@ pub struct Trial {
 #[derive(Serialize, Deserialize)]
 pub enum Event {
     Calling(String),
+    /// What the calls that follow are for.
+    Step(String),
     Nvml(Fact<Status>),
     DriverVersion(Version),
     Gpu(Box<Gpu>),

@@ -34,19 +34,13 @@ pub fn run(job: &TrialJob) {
 impl Bench {
     fn open(job: &TrialJob) -> Result<Self, String> {
         let (cuda, devices) = inventory::start()?;
-        let is_wanted = |uuid: &str| job.uuids.iter().any(|wanted| wanted.get(4..) == uuid.get(4..));
-        let device = devices.iter().find(|(_, uuid)| is_wanted(uuid)).or(devices.get(job.ordinal));
-        let bench = Self { cuda, device: device.ok_or("CUDA does not list this GPU")?.0, cublas: None };
-        cuda.enter(bench.device).map_err(|error| bench.explain(error))?;
-        Ok(bench)
+        let (_, device) = job.gpu.find(&devices)?;
+        cuda.enter(device).map_err(|error| cuda.explain(error))?;
+        Ok(Self { cuda, device, cublas: None })
     }
 
     fn is_poisoned(&self) -> bool {
         self.cuda.upload(&[0]).is_err()
-    }
-
-    fn explain(&self, error: CallError) -> String {
-        format!("{}: {}", error.call, self.cuda.describe(error))
     }
 
     fn attempt(&mut self, trial: &Trial) -> Result<Outcome, String> {
@@ -60,10 +54,13 @@ impl Bench {
                 };
                 let mut jit_log = String::new();
                 let outcome = self.launch(spec, &image, &mut jit_log);
-                outcome.map_err(|error| format!("{}\n{jit_log}", self.explain(error)).trim_end().to_owned())
+                outcome
+                    .map_err(|error| format!("{}\n{jit_log}", self.cuda.explain(error)).trim_end().to_owned())
             }
             Work::Gemm(precision) => self.gemm(precision, trial),
-            Work::HostProgram | Work::Torch => Err(format!("{} does not run in the worker", trial.test)),
+            Work::HostProgram | Work::Torch | Work::Link => {
+                Err(format!("{} is not a trial on one GPU", trial.test))
+            }
         }
     }
 
@@ -91,7 +88,7 @@ impl Bench {
 
     fn gemm(&mut self, precision: Precision, trial: &Trial) -> Result<Outcome, String> {
         let cuda = self.cuda;
-        let explain = |error: CallError| format!("{}: {}", error.call, cuda.describe(error));
+        let explain = |error| cuda.explain(error);
         let cublas =
             self.cublas.get_or_insert_with(|| Cublas::open(&trial.files)).as_ref().map_err(String::clone)?;
         let problem = Problem::gemm(precision);

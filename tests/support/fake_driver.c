@@ -1,8 +1,11 @@
-// A constructed libcuda and NVML in one file. Variables steer it:
+// A constructed libcuda, NVML and NCCL in one file. Variables steer it:
 //   FAKE_GPUS    "name:capability,..." with capabilities as in sm_86 (default: one H100)
 //   FAKE_FAULTS  "function=what,...", where `what` is a result code, `hang`, `crash` or `chatter`.
 //                "function@N" applies to GPU N only.
 //   FAKE_MIG, FAKE_ECC, FAKE_MODE   MIG instances, uncorrected errors, compute mode
+//   FAKE_PEERS   how many of the first GPUs can reach each other (default: all)
+//   FAKE_NCCL_WARNING  what NCCL says of its last error
+//   FAKE_CORRUPT the GPU whose copies and sums arrive with one bit flipped
 // Of the kernels it computes only `launch`; the others leave their output untouched.
 #include <signal.h>
 #include <stdint.h>
@@ -93,8 +96,9 @@ int cuDeviceGetAttribute(int *out, int which, int gpu) {
     *out = which == 75 ? describe(gpu, NULL) / 10 : which == 76 ? describe(gpu, NULL) % 10 : 49152;
     return 0;
 }
-int cuDevicePrimaryCtxRetain(void **out, int gpu) { ENTER(gpu); current = gpu; return 0; }
-int cuCtxSetCurrent(void *context) { return 0; }
+int cuDevicePrimaryCtxRetain(void **out, int gpu) { ENTER(gpu); *out = (void *)(long)gpu; return 0; }
+int cuCtxCreate_v2(long *out, unsigned flags, int gpu) { *out = current = gpu; return 0; }
+int cuCtxSetCurrent(long context) { current = context; return 0; }
 int cuCtxSynchronize(void) { ENTER(current); return 0; }
 int cuModuleLoadDataEx(void **out, const void *image, unsigned options, void *keys, void *values) { ENTER(current); return 0; }
 int cuModuleGetFunction(long *out, void *module, const char *name) { *out = !strcmp(name, "launch"); return fault(name, current); }
@@ -104,5 +108,52 @@ int cuMemcpyDtoH_v2(void *to, const void *from, size_t bytes) { memcpy(to, from,
 int cuLaunchKernel(long is_launch, unsigned blocks, unsigned by, unsigned bz, unsigned threads, unsigned ty, unsigned tz,
                    unsigned shared, void *stream, float ***arguments, void *extra) {
     for (unsigned i = 0; is_launch && i < blocks * threads; ++i) (*arguments[1])[i] = 2 * (*arguments[0])[i] + i;
+    return 0;
+}
+
+static char is_mapped[16][16];
+static void deliver(unsigned char *to, long gpu) { if (gpu == number("FAKE_CORRUPT", -1)) to[1000] ^= 1; }
+
+int cuStreamCreate(long *out, unsigned flags) { *out = current; return 0; }
+int cuDeviceCanAccessPeer(int *out, int gpu, int peer) {
+    *out = gpu != peer && gpu < number("FAKE_PEERS", 16) && peer < number("FAKE_PEERS", 16);
+    return 0;
+}
+int cuCtxEnablePeerAccess(long peer, unsigned flags) { ENTER(current); return is_mapped[current][peer]++ ? 704 : 0; }
+int cuCtxDisablePeerAccess(long peer) { return is_mapped[current][peer]-- ? 0 : 705; }
+// A real driver would go through host memory without the mapping, which is not what the test is for.
+int cuMemcpyPeer(void *to, long to_gpu, const void *from, long from_gpu, size_t bytes) {
+    ENTER(to_gpu);
+    if (to_gpu != from_gpu && !is_mapped[from_gpu][to_gpu]) return 705;
+    deliver(memcpy(to, from, bytes), to_gpu);
+    return 0;
+}
+
+static struct { const uint32_t *in; uint32_t *out; size_t count; long gpu; } ranks[16];
+static int rank_count;
+
+int ncclGetVersion(int *out) { *out = 22703; return 0; }
+const char *ncclGetErrorString(int code) { return "unhandled system error"; }
+const char *ncclGetLastError(void *communicator) { return getenv("FAKE_NCCL_WARNING"); }
+int ncclCommInitAll(long *out, int count, const int *ordinals) {
+    ENTER(-1);
+    for (int rank = 0; rank < count; ++rank) out[rank] = visible(ordinals[rank]);
+    return 0;
+}
+int ncclGroupStart(void) { rank_count = 0; return 0; }
+int ncclAllReduce(const void *in, void *out, size_t count, int type, int operation, long gpu, long stream) {
+    if (type != 3 || operation != 0 || stream != gpu) return 4;
+    ranks[rank_count].in = in, ranks[rank_count].out = out, ranks[rank_count].count = count;
+    ranks[rank_count++].gpu = gpu;
+    return 0;
+}
+int ncclGroupEnd(void) {
+    ENTER(-1);
+    for (int to = 0; to < rank_count; ++to) {
+        memset(ranks[to].out, 0, 4 * ranks[to].count);
+        for (int from = 0; from < rank_count; ++from)
+            for (size_t i = 0; i < ranks[to].count; ++i) ranks[to].out[i] += ranks[from].in[i];
+        deliver((unsigned char *)ranks[to].out, ranks[to].gpu);
+    }
     return 0;
 }
