@@ -1,8 +1,48 @@
 //! `gpudoctor compare`
 
-#[derive(clap::Args)]
-pub struct Args {}
+use std::path::PathBuf;
+use std::time::Duration;
 
-pub fn run(_: &super::Options, _: &Args) -> anyhow::Result<super::Reply> {
-    anyhow::bail!("`compare` is not built yet")
+use anyhow::{Result, bail};
+
+use super::Reply;
+use super::options::Options;
+use crate::cluster::{self, Census, Judge, Patience};
+use crate::rules::Intent;
+
+/// A snapshot in which every driver call and self-test hangs is done within this many timeouts.
+const TIMEOUTS_OF_SILENCE: u64 = 20;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Snapshots, or folders of them. `-` or nothing reads standard input. Of two, the earlier comes first
+    #[arg(value_name = "FILE", default_value = "-")]
+    files: Vec<PathBuf>,
+
+    /// How many nodes there should be [default: as many as the scheduler told the snapshots]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    expect: Option<u32>,
+
+    /// Give up on a pipe that brings nothing for this long [default: 20 times --timeout]
+    #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u32).range(1..))]
+    wait: Option<u32>,
+
+    /// Do not count this as a difference: a package, a variable, or any other name that the report shows
+    #[arg(long, value_name = "WHAT")]
+    except: Vec<String>,
+}
+
+pub fn run(options: &Options, args: &Args) -> Result<Reply> {
+    if let Some(path) = &options.snapshot {
+        bail!("`compare` takes its snapshots as arguments: give {} without --snapshot", path.display());
+    }
+    let database = options.database()?;
+    let intent = Intent { features: options.features.clone(), ..Intent::default() };
+    let judge = Judge::new(&database, &intent, &options.assume, &args.except);
+    let patience = Patience {
+        silence: Duration::from_secs(args.wait.map_or(options.timeout * TIMEOUTS_OF_SILENCE, u64::from)),
+        linger: Duration::from_secs(options.timeout),
+    };
+    let census = Census::take(&args.files, &judge, patience, args.expect.map(|count| count as usize))?;
+    Ok(options.reply(&cluster::report(census, &judge)))
 }

@@ -1,25 +1,100 @@
 //! `gpudoctor snapshot`
 
-use std::path::PathBuf;
+use std::io::{self, ErrorKind};
+use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
+use rustix::fs::{FileType, FlockOperation};
 
 use super::Reply;
 use super::options::Options;
 use super::session::Session;
-use crate::facts::snapshot::Snapshot;
+use crate::cluster::{self, lines};
+use crate::facts::snapshot::{Node, Snapshot};
+use crate::host::Host;
 use crate::probe::Depth;
+use crate::selftest::Kernels;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// Also run the self-tests of `check --self-test`, and record their results
+    #[arg(long)]
+    self_test: bool,
 
-pub fn run(options: &Options, _: &Args) -> Result<Reply> {
-    let session = Session::open(options, Depth::Alternatives)?;
-    let origin = if session.is_probed() && options.assume.is_empty() { "captured" } else { "constructed" };
-    let mut json = serde_json::to_string_pretty(&Snapshot::new(session.machine, origin))? + "\n";
-    if let Some(path) = &options.output {
-        std::fs::write(path, std::mem::take(&mut json))
-            .with_context(|| format!("cannot write {}", path.display()))?;
+    /// How to print it
+    #[arg(long, value_enum, default_value_t)]
+    form: Form,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+enum Form {
+    /// Lines when a launcher started several ranks and the output is not a file, else JSON
+    #[default]
+    Auto,
+    /// One JSON document
+    Json,
+    /// Short lines for `compare`, which stay readable among those of other nodes
+    Lines,
+}
+
+/// A failed self-test is recorded and is no failure here, or a launcher would kill the other ranks.
+pub fn run(options: &Options, args: &Args) -> Result<Reply> {
+    let node = cluster::identify(&Host::current(Duration::ZERO));
+    let output = rustix::fs::fstat(io::stdout()).map(|status| FileType::from_raw_mode(status.st_mode));
+    let is_mixed = cluster::shares_output(&node) && output != Ok(FileType::RegularFile);
+    let mut stdout = String::new();
+    match (&options.output, args.form) {
+        (Some(_), Form::Lines) => bail!("`--form lines` is for standard output, and --output writes JSON"),
+        (Some(path), _) => std::fs::write(path, document(options, args, node)?)
+            .with_context(|| format!("cannot write {}", path.display()))?,
+        (None, Form::Lines) => print_lines(options, args, node)?,
+        (None, Form::Auto) if is_mixed => print_lines(options, args, node)?,
+        (None, _) => {
+            stdout = document(options, args, node)?;
+            if output == Ok(FileType::Fifo) {
+                // Held until we exit, so that processes that share one pipe take turns.
+                let _ = rustix::fs::fcntl_lock(io::stdout(), FlockOperation::LockExclusive);
+            }
+        }
     }
-    Ok(Reply { stdout: json, failed: false })
+    Ok(Reply { stdout, failed: false })
+}
+
+/// All JSON and error text of this command passes through here before it is written or encoded.
+fn outgoing(_options: &Options, text: String) -> String {
+    text
+}
+
+fn document(options: &Options, args: &Args, node: Node) -> Result<String> {
+    Ok(outgoing(options, serde_json::to_string_pretty(&take(options, args, node)?)? + "\n"))
+}
+
+fn print_lines(options: &Options, args: &Args, node: Node) -> Result<()> {
+    let announced: Node = serde_json::from_str(&outgoing(options, serde_json::to_string(&node)?))?;
+    let unless_closed = |error: io::Error| match error.kind() {
+        ErrorKind::BrokenPipe => Ok(()),
+        _ => Err(error).context("cannot write the snapshot"),
+    };
+    let mut writer = match lines::Writer::start(io::stdout(), &announced) {
+        Ok(writer) => writer,
+        Err(error) => return unless_closed(error),
+    };
+    match take(options, args, node).and_then(|snapshot| Ok(serde_json::to_string(&snapshot)?)) {
+        Ok(json) => writer.send(&outgoing(options, json)).or_else(unless_closed),
+        Err(error) => {
+            let _ = writer.fail(&outgoing(options, format!("{error:#}")));
+            Err(error)
+        }
+    }
+}
+
+fn take(options: &Options, args: &Args, here: Node) -> Result<Snapshot> {
+    let mut session = Session::open(options, Depth::Alternatives)?;
+    let mut self_tests = std::mem::take(&mut session.recording.self_tests);
+    if args.self_test && self_tests.is_empty() {
+        self_tests = session.self_test(Kernels::Embedded, false)?.results;
+    }
+    let origin = if session.is_probed() && options.assume.is_empty() { "captured" } else { "constructed" };
+    let node = session.recording.node.take().unwrap_or(here);
+    Ok(Snapshot { node: Some(node), self_tests, ..Snapshot::new(session.machine, origin) })
 }

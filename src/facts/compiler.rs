@@ -4,13 +4,14 @@ use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 
 use super::{Fact, Version};
 
 /// What a command such as `gcc` or `/opt/bin/g++` turned out to be.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Compiler {
     /// As a build would name it. An assumed compiler has none, and stands for all.
     pub command: Option<String>,
@@ -80,7 +81,7 @@ impl fmt::Display for CompilerId {
 }
 
 /// The newest compiler of each family that a toolkit accepts.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CompilerLimits {
     pub gcc: Option<Version>,
     pub clang: Option<Version>,

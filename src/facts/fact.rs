@@ -1,12 +1,14 @@
 //! Something known, absent or unknown, with where that came from.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub const ASSUMED: &str = "assumed";
 pub const IN_LOG: &str = "stated in the log";
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "state", rename_all = "kebab-case")]
+#[schemars(rename = "Fact_{T}")]
 pub enum Fact<T> {
     Known { value: T, source: String },
     Absent { source: String },

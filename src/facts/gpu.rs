@@ -1,10 +1,11 @@
 //! One GPU. Each field is its own fact, because old drivers answer only some queries.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{ASSUMED, Arch, Capability, Fact, Status, tables};
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Gpu {
     pub index: usize,
@@ -38,13 +39,13 @@ impl Gpu {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Mig {
     /// UUIDs.
     pub instances: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum ComputeMode {
@@ -53,7 +54,7 @@ pub enum ComputeMode {
     Prohibited,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum RowRemap {

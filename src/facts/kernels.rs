@@ -1,11 +1,12 @@
 //! The GPU code inside one binary, and what a driver would make of it.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Capability, Coverage, Targets, Variant, Version, tables};
 
 /// Compiled source files that hold the same targets. The driver picks code for each file separately.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Modules {
     pub targets: Targets,
     /// Of their PTX.
@@ -13,7 +14,7 @@ pub struct Modules {
     pub count: usize,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Kernels {
     pub modules: Vec<Modules>,
     /// What torch says that it was built for. Libraries linked into it bring code for other GPUs too.

@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{ASSUMED, Arch, Fact, Targets, Version, tables};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Torch {
     pub version: Version,
     pub path: Option<PathBuf>,
@@ -22,7 +23,7 @@ pub struct Torch {
 }
 
 /// What one torch accepts in `TORCH_CUDA_ARCH_LIST`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ArchVocabulary {
     pub archs: BTreeSet<Arch>,
     /// Names such as `Ampere` with their expansions, in the order that torch replaces them.

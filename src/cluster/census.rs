@@ -1,0 +1,208 @@
+//! Who answered, under which names, and who did not.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::hash::Hash;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+
+use super::arrival::{Arrival, Fault};
+use super::hostlist;
+use super::judge::{Judge, Judgement};
+use super::overview::{Missing, Noise};
+use super::source::{self, Patience};
+use crate::facts::snapshot::Node;
+use crate::host::files;
+use crate::parallel;
+
+/// Arrivals are judged side by side, this many bytes of them at a time.
+const BATCH_BYTES: usize = 4 << 20;
+
+/// One node, with all the ranks that ran on it.
+pub struct Member {
+    pub name: String,
+    pub file: String,
+    pub node: Option<Node>,
+    ranks: BTreeMap<Option<usize>, Result<Judgement, Fault>>,
+}
+
+impl Member {
+    /// Lowest rank first.
+    pub fn judgements(&self) -> impl Iterator<Item = &Judgement> {
+        self.ranks.values().flatten()
+    }
+
+    pub fn fault(&self) -> Option<&Fault> {
+        self.ranks.values().find_map(|outcome| outcome.as_ref().err())
+    }
+
+    pub fn is_same_machine(&self, other: &Self) -> bool {
+        self.own_name().is_some_and(|name| Some(name) == other.own_name())
+            && self.judgements().zip(other.judgements()).any(|(own, other)| own.may_be_same_machine(other))
+    }
+
+    fn own_name(&self) -> Option<&str> {
+        self.node.as_ref().map(|node| node.name.as_str())
+    }
+}
+
+#[derive(Default)]
+pub struct Census {
+    /// In the order given.
+    pub(super) members: Vec<Member>,
+    pub(super) noise: Noise,
+    /// The inputs that never ended, and how long they were waited for.
+    pub(super) silent: Vec<(String, String)>,
+    /// From `--expect`.
+    pub(super) expected: Option<usize>,
+    /// How many files were named outright, which is a choice of nodes and not a roll call.
+    pub(super) files_named: usize,
+    /// The member that further ranks join, by node and job.
+    joinable: HashMap<(String, Option<String>), usize>,
+    /// Kept once for each job, because a list can be longer than the rest of a node.
+    node_lists: HashMap<Option<String>, String>,
+}
+
+impl Census {
+    pub fn take(
+        paths: &[PathBuf],
+        judge: &Judge,
+        patience: Patience,
+        expected: Option<usize>,
+    ) -> Result<Self> {
+        let files_named = paths.iter().filter(|path| path.is_file()).count();
+        let mut census = Self { expected, files_named, ..Self::default() };
+        let (mut batch, mut bytes) = (Vec::new(), 0);
+        for source in source::list(paths)? {
+            let file = source.name();
+            let reading = source.read(patience, expected.unwrap_or(0), |arrival| {
+                bytes += arrival.size();
+                batch.push((file.clone(), arrival));
+                if bytes > BATCH_BYTES {
+                    census.admit(judge, std::mem::take(&mut batch));
+                    bytes = 0;
+                }
+            });
+            census.noise.merge(reading.noise);
+            census.silent.extend(reading.silence.map(|silence| (file, silence)));
+        }
+        census.admit(judge, batch);
+        census.blame_silence();
+        census.require_a_snapshot()?;
+        census.name_members();
+        Ok(census)
+    }
+
+    fn admit(&mut self, judge: &Judge, batch: Vec<(String, Arrival)>) {
+        let judged = parallel::map(&batch, |(_, arrival)| {
+            let (node, snapshot) = arrival.open();
+            (node, snapshot.map(|snapshot| judge.judge(snapshot)))
+        });
+        batch
+            .into_iter()
+            .zip(judged)
+            .for_each(|((file, _), (node, outcome))| self.enrol(file, node, outcome));
+    }
+
+    fn enrol(&mut self, file: String, mut node: Option<Node>, outcome: Result<Judgement, Fault>) {
+        let rank = node.as_ref().and_then(|node| node.rank);
+        if let Some(node) = node.as_mut().filter(|_| rank.is_some()) {
+            self.node_lists.extend(node.node_list.take().map(|list| (node.job.clone(), list)));
+            let at = self.joinable.entry((node.name.clone(), node.job.clone())).or_insert(self.members.len());
+            // The same rank again is another run, and not another process of this one.
+            match self.members.get_mut(*at).filter(|member| !member.ranks.contains_key(&rank)) {
+                Some(member) => return drop(member.ranks.insert(rank, outcome)),
+                None => *at = self.members.len(),
+            }
+        }
+        self.members.push(Member { name: String::new(), file, node, ranks: [(rank, outcome)].into() });
+    }
+
+    /// With no count to check against, an input that never ends may be hiding a node.
+    fn blame_silence(&mut self) {
+        let is_counted = self.expected.is_some() || self.job().is_some();
+        for (file, silence) in self.silent.clone().into_iter().filter(|_| !is_counted) {
+            if !self.members.iter().any(|member| member.file == file && member.fault().is_some()) {
+                self.enrol(file, None, Err(Fault::Unfinished(format!("it stayed open, and {silence}"))));
+            }
+        }
+    }
+
+    /// Without a trace of any node, the inputs are the wrong ones.
+    fn require_a_snapshot(&self) -> Result<()> {
+        let is_trace = |member: &Member| member.node.is_some() || member.judgements().next().is_some();
+        if self.expected.is_some() || !self.silent.is_empty() || self.members.iter().any(is_trace) {
+            return Ok(());
+        }
+        match (self.members.first().and_then(|it| Some((&it.file, it.fault()?))), self.noise.first.first()) {
+            (Some((file, fault)), _) => bail!("cannot use {file}: {fault}"),
+            (None, Some(line)) => bail!("there is no snapshot in the input, which starts: {line}"),
+            (None, None) => bail!("there is no snapshot in the input"),
+        }
+    }
+
+    /// Each takes the first of these that no other has: its own name, its file's, its file's path.
+    fn name_members(&mut self) {
+        let candidates: [fn(&Member) -> Option<&str>; 3] = [
+            Member::own_name,
+            |member| Some(files::name(Path::new(&member.file))),
+            |member| Some(&member.file),
+        ];
+        let mut names: Vec<Option<String>> = vec![None; self.members.len()];
+        for candidate in candidates {
+            let unnamed = self.members.iter().zip(&names).filter(|(_, name)| name.is_none());
+            let claims = tally(unnamed.filter_map(|(member, _)| candidate(member)));
+            let sharers = tally(self.members.iter().map(|member| &member.file));
+            for (member, name) in self.members.iter().zip(&mut names).filter(|(_, name)| name.is_none()) {
+                let is_apt = |name: &&str| Some(*name) == member.own_name() || sharers[&member.file] == 1;
+                *name = candidate(member).filter(|name| claims[name] == 1).filter(is_apt).map(str::to_owned);
+            }
+        }
+        let mut repeats: HashMap<String, usize> = HashMap::new();
+        for (member, name) in self.members.iter_mut().zip(names) {
+            member.name = name.unwrap_or_else(|| {
+                let stem = member.own_name().unwrap_or(&member.file);
+                let count = repeats.entry(stem.to_owned()).or_default();
+                *count += 1;
+                format!("{stem}#{count}")
+            });
+        }
+    }
+
+    /// A node of the many-ranked job that most nodes were part of.
+    pub(super) fn job(&self) -> Option<&Node> {
+        let nodes =
+            || self.members.iter().flat_map(|member| &member.node).filter(|it| super::shares_output(it));
+        let sizes = tally(nodes().map(|node| &node.job));
+        nodes().max_by_key(|node| sizes[&node.job])
+    }
+
+    /// Those that `--expect` or the scheduler counts, and that left no trace.
+    pub(super) fn missing(&self) -> Missing {
+        let job = self.job();
+        let listed = job.and_then(|job| hostlist::expand(self.node_lists.get(&job.job)?)).unwrap_or_default();
+        let seen: HashSet<&str> = self.members.iter().filter_map(Member::own_name).collect();
+        let expected = self.expected.or(job.and_then(|job| job.nodes));
+        let count = expected.unwrap_or(0).saturating_sub(self.members.len());
+        let among = listed.into_iter().filter(|name| count > 0 && !seen.contains(name.as_str())).collect();
+        Missing {
+            count,
+            among,
+            ranks: job.filter(|_| expected.is_none()).map(|job| self.missing_ranks(job)).unwrap_or_default(),
+        }
+    }
+
+    /// MPI's launchers count only ranks.
+    fn missing_ranks(&self, job: &Node) -> Vec<usize> {
+        const MAX_RANKS: usize = 1 << 20;
+        let seen: BTreeSet<&usize> =
+            self.members.iter().flat_map(|member| member.ranks.keys().flatten()).collect();
+        (0..job.ranks.unwrap_or(0).min(MAX_RANKS)).filter(|rank| !seen.contains(rank)).collect()
+    }
+}
+
+fn tally<T: Hash + Eq>(items: impl Iterator<Item = T>) -> HashMap<T, usize> {
+    let mut counts = HashMap::new();
+    items.for_each(|item| *counts.entry(item).or_default() += 1);
+    counts
+}
