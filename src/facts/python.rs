@@ -67,7 +67,12 @@ pub struct Packages {
 
 impl Packages {
     pub fn get(&self, name: &str) -> Option<&Package> {
-        let name = normalize_name(name);
+        // Nearly every caller has the normal form already, and making it is slow.
+        let is_normal = name.split('-').all(|part| {
+            !part.is_empty() && part.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9'))
+        });
+        let normal = (!is_normal).then(|| normalize_name(name));
+        let name = normal.as_deref().unwrap_or(name);
         self.installed.iter().find(|package| package.name == name)
     }
 

@@ -1,6 +1,6 @@
 //! From rules and a case to findings.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::case::Case;
 use super::database::Database;
@@ -35,9 +35,13 @@ impl Database {
 
     pub(super) fn unfolded(&self, case: &Case) -> Vec<Finding> {
         let failed = case.tests.iter().enumerate().filter(|(_, result)| result.outcome.failure().is_some());
-        let outputs: Vec<(usize, Scan)> = failed
-            .map(|(index, result)| (index, Scanner::new(&self.rules).scan_text(result.outcome.text())))
-            .collect();
+        // Eight GPUs fail every test with the same words, and a scanner is costly to build.
+        let mut scans: HashMap<&str, Scan> = HashMap::new();
+        for text in failed.clone().map(|(_, result)| result.outcome.text()) {
+            scans.entry(text).or_insert_with(|| Scanner::new(&self.rules).scan_text(text));
+        }
+        let outputs: Vec<(usize, &Scan)> =
+            failed.map(|(index, result)| (index, &scans[result.outcome.text()])).collect();
         let mut findings: Vec<Finding> = Vec::new();
         // Places whose failure the facts have settled, so that no guess is needed for them.
         let mut settled = HashSet::new();

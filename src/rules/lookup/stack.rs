@@ -18,11 +18,11 @@ pub struct Conflict<'a> {
 impl<'a> Conflict<'a> {
     /// Only the extras that something asked for are followed: the others may pin other versions.
     pub fn all(packages: &'a Packages) -> Vec<Self> {
-        let in_use = || {
-            packages.installed.iter().filter(|package| {
-                packages.get(&package.name).is_some_and(|first| std::ptr::eq(first, *package))
-            })
-        };
+        let mut names = std::collections::HashSet::new();
+        let firsts = packages.installed.iter().filter(|package| names.insert(&package.name));
+        let with_requirements: Vec<&Package> =
+            firsts.filter(|package| !package.requires.is_empty()).collect();
+        let in_use = || with_requirements.iter().copied();
         let asked = |package: &Package, extra: &String| {
             let mut requirements =
                 in_use().flat_map(|other| &other.requires).filter(|other| other.for_extra.is_none());
