@@ -108,6 +108,7 @@ def race(doctor: str, folder: Path, count: int) -> dict[str, Cost]:
     pipeline = ["sh", "-c", 'cat "$1" | "$0" compare -', doctor]
     commands = {
         "`compare FOLDER`": ([doctor, "compare", str(folder / "files")], usual),
+        "`compare -`, joined JSON": (["sh", "-c", 'cat "$1"/* | "$0" compare -', doctor, str(folder / "files")], usual),
         "`compare -`, interleaved lines": ([*pipeline, str(folder / "stream")], usual),
         "`compare -`, no two nodes alike": ([*pipeline, str(folder / "unlike")], f"{count - 1} odd"),
         "Python's `json.loads` on the folder": ([sys.executable, "-c", PEER, str(folder / "files")], ""),

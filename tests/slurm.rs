@@ -4,7 +4,7 @@
 
 mod support;
 
-use std::net::TcpListener;
+use std::net::{TcpListener, ToSocketAddrs};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
@@ -12,16 +12,27 @@ use serde_json::json;
 use support::stage::Stage;
 use support::{Doctor, Report, assert_mentions, binary, succeed, write_script};
 
+/// These daemons trust anyone, and listen on the address of the host's name. Where that is not a loopback
+/// address, they get a namespace in which the host is `localhost`.
+const AS_LOCALHOST: &str = r#"unshare --uts sh -c 'hostname localhost && exec "$@"' sh"#;
+
 struct Slurm {
+    /// Goes before each command.
+    wrapper: &'static str,
     daemons: Vec<Child>,
     stage: Stage,
 }
 
 impl Slurm {
     fn start() -> Self {
-        let mut slurm = Self { daemons: Vec::new(), stage: Stage::with_driver() };
+        let host = succeed(&mut Command::new("hostname"));
+        let addresses = (host.trim(), 0).to_socket_addrs();
+        let is_loopback =
+            addresses.is_ok_and(|mut all| all.all(|address| address.ip().to_string() == "127.0.0.1"));
+        let wrapper = if is_loopback { "" } else { AS_LOCALHOST };
+        let mut slurm = Self { wrapper, daemons: Vec::new(), stage: Stage::with_driver() };
         let folder = slurm.stage.path("slurm").display().to_string();
-        let host = succeed(Command::new("hostname").arg("-s"));
+        let host = succeed(&mut slurm.command("hostname -s"));
         let listeners = [(); 3].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
         let [controller, first, second] = listeners.map(|listener| listener.local_addr().unwrap().port());
         let configuration = format!(
@@ -52,7 +63,7 @@ impl Slurm {
     }
 
     fn command(&self, line: &str) -> Command {
-        let words = shlex::split(line).unwrap();
+        let words = shlex::split(&format!("{} {line}", self.wrapper)).unwrap();
         let mut command = Command::new(&words[0]);
         let path = std::env::var("PATH").unwrap_or_default() + ":/usr/sbin";
         command.args(&words[1..]).env_clear().env("PATH", path).stdin(Stdio::null());

@@ -25,6 +25,12 @@ pub enum Fault {
     Unreadable(String),
 }
 
+impl Fault {
+    pub fn cut_short(json: &[u8]) -> Self {
+        Self::Unreadable(format!("it was cut short after {} bytes", json.len()))
+    }
+}
+
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (Self::Unfinished(reason) | Self::Unreadable(reason)) = self;
@@ -54,6 +60,9 @@ fn parse(json: &[u8]) -> (Option<Node>, Result<Snapshot, Fault>) {
     let text = std::str::from_utf8(json).map_err(anyhow::Error::from);
     match text.and_then(Snapshot::parse) {
         Ok(snapshot) => (snapshot.node.clone(), Ok(snapshot)),
+        Err(error) if error.downcast_ref().is_some_and(serde_json::Error::is_eof) => {
+            (salvage_node(json), Err(Fault::cut_short(json)))
+        }
         Err(error) => (salvage_node(json), Err(Fault::Unreadable(format!("{error:#}")))),
     }
 }

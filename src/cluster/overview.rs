@@ -89,7 +89,12 @@ impl Noise {
         for line in text.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii).filter(is_worth_telling) {
             self.lines += 1;
             if self.first.len() < Self::KEPT {
-                self.first.push(String::from_utf8_lossy(&line[..line.len().min(SHOWN_BYTES)]).into_owned());
+                let start = &line[..line.len().min(SHOWN_BYTES)];
+                self.first.push(if start.contains(&0) {
+                    "(binary data)".into()
+                } else {
+                    String::from_utf8_lossy(start).into()
+                });
             }
         }
     }

@@ -9,10 +9,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 
-use super::arrival::{Arrival, Fault};
+use super::arrival::{Arrival, Body, Fault};
 use super::lines::MAX_SNAPSHOT_BYTES;
 use super::overview::Noise;
-use super::splitter::Splitter;
+use super::splitter::{Splitter, is_lone_document};
 use crate::host::files;
 use crate::logs;
 
@@ -70,6 +70,10 @@ impl Source {
 
     /// Hands over each snapshot as it arrives. A file that holds none counts as a node that failed to write one.
     pub fn read(&self, patience: Patience, expected: usize, mut deliver: impl FnMut(Arrival)) -> Reading {
+        if let Some(json) = self.small_file().filter(|bytes| is_lone_document(bytes)) {
+            deliver(Arrival { node: None, body: Ok(Body::Json(json)) });
+            return Reading { noise: Noise::default(), silence: None };
+        }
         let deadline = Cell::new(Instant::now() + patience.silence);
         let (mut splitter, mut delivered, mut allowed) = (Splitter::default(), 0, patience.silence);
         let outcome = self.each_line(&deadline, |line| {
@@ -99,6 +103,12 @@ impl Source {
             deliver(Arrival { node: None, body: Err(Fault::Unreadable(complaint)) });
         }
         Reading { noise: splitter.noise, silence }
+    }
+
+    fn small_file(&self) -> Option<Vec<u8>> {
+        const SMALL_BYTES: u64 = 2 << 20;
+        let is_small = self.path.metadata().is_ok_and(|file| file.is_file() && file.len() < SMALL_BYTES);
+        (is_small && !is_stdin(&self.path)).then(|| files::read(&self.path))?
     }
 
     fn each_line(&self, deadline: &Cell<Instant>, mut take: impl FnMut(&[u8])) -> io::Result<()> {

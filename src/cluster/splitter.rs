@@ -15,6 +15,16 @@ const ANCHOR: &[u8] = b"\"schema_version\"";
 static ANCHORS: LazyLock<Finder> = LazyLock::new(|| Finder::new(ANCHOR));
 static MARKERS: LazyLock<Finder> = LazyLock::new(|| Finder::new(MARKER));
 
+/// The bytes that bear on where a document ends.
+static IS_SYNTAX: [bool; 256] = {
+    let (mut table, mut byte) = ([false; 256], 0);
+    while byte < table.len() {
+        table[byte] = matches!(byte as u8, b'\n' | b'\\' | b'"' | b'{' | b'}');
+        byte += 1;
+    }
+    table
+};
+
 #[derive(Default)]
 pub struct Splitter {
     /// By the label that `srun --label` or pdsh puts before each of their lines.
@@ -35,7 +45,6 @@ struct Document {
     text: Vec<u8>,
     depth: usize,
     in_string: bool,
-    is_escaped: bool,
 }
 
 /// The line form, up to its last part.
@@ -157,10 +166,19 @@ impl Splitter {
         self.ready.push(if is_whole {
             Arrival { node: None, body: Ok(Body::Json(text)) }
         } else {
-            let reason = format!("it was cut short after {} bytes", text.len());
-            Arrival { node: salvage_node(&text), body: Err(Fault::Unreadable(reason)) }
+            Arrival { node: salvage_node(&text), body: Err(Fault::cut_short(&text)) }
         });
     }
+}
+
+/// Whether a file looks like one snapshot and nothing else, as most are, so that it needs no splitting.
+pub fn is_lone_document(file: &[u8]) -> bool {
+    let file = file.trim_ascii_end();
+    let continues = |newline: usize| matches!(file[newline + 1..], [b' ' | b'\t', ..] | [b'}']);
+    file.strip_prefix(b"{").is_some_and(|inside| inside.trim_ascii_start().starts_with(ANCHOR))
+        && (file.ends_with(b"\n}") || (file.ends_with(b"}") && memchr::memchr(b'\n', file).is_none()))
+        && ANCHORS.find_iter(file).count() == 1
+        && memchr::memchr_iter(b'\n', file).all(continues)
 }
 
 fn incomplete(parts: usize, count: usize) -> Fault {
@@ -183,19 +201,22 @@ fn opening(line: &[u8]) -> Option<usize> {
 impl Document {
     /// Takes bytes up to the closing brace, and says how many.
     fn feed(&mut self, bytes: &[u8]) -> usize {
-        let closes = |byte: &u8| {
-            match (byte, self.in_string) {
-                (b'\n', _) => (self.in_string, self.is_escaped) = (false, false),
-                _ if self.is_escaped => self.is_escaped = false,
-                (b'\\', true) => self.is_escaped = true,
+        let mut taken = 0;
+        while let Some(plain) = bytes[taken..].iter().position(|byte| IS_SYNTAX[usize::from(*byte)]) {
+            taken += plain + 1;
+            match (bytes[taken - 1], self.in_string) {
+                (b'\n', _) => self.in_string = false,
+                (b'\\', true) => taken += usize::from(matches!(bytes.get(taken), Some(b'"' | b'\\'))),
                 (b'"', _) => self.in_string = !self.in_string,
                 (b'{', false) => self.depth += 1,
                 (b'}', false) => self.depth -= 1,
                 _ => {}
             }
-            self.depth == 0
-        };
-        let taken = bytes.iter().position(closes).map_or(bytes.len(), |at| at + 1);
+            if self.depth == 0 {
+                break;
+            }
+        }
+        let taken = if self.depth == 0 { taken } else { bytes.len() };
         self.text.extend(&bytes[..taken]);
         taken
     }

@@ -144,7 +144,10 @@ impl Traits {
             let memory = gpu.memory_bytes.value().map(|bytes| format!(" ({})", size(*bytes)));
             *models.entry(gpu.name.clone() + &memory.unwrap_or_default()).or_default() += 1;
         }
-        let models = models.iter().map(|(model, count)| format!("{count} x {model}"));
+        let is_counted = !case.machine.gpu_count_unknown;
+        let models = models
+            .into_iter()
+            .map(|(model, count)| if is_counted { format!("{count} x {model}") } else { model });
         self.fact(Area::Gpu, "GPUs", &case.machine.gpus.part(|_| listed(models)));
         let hidden = gpus.len().saturating_sub(case.visible_gpus().len());
         self.maybe(Area::Gpu, "hidden GPUs", (hidden > 0).then_some(hidden));

@@ -57,7 +57,10 @@ fn pair(census: &Census) -> Option<(&Member, &Member)> {
         .as_ref()
         .zip(after.node.as_ref())
         .is_some_and(|(a, b)| a.name != b.name && a.job == b.job && a.rank.is_some() && b.rank.is_some());
-    let is_roll_call = census.expected.is_some() || is_one_job;
+    // Nodes that share a pipe come in no order.
+    let names = [before, after].map(|member| member.node.as_ref().map(|node| &node.name));
+    let is_one_pipe = before.file == after.file && names[0] != names[1];
+    let is_roll_call = census.expected.is_some() || is_one_job || is_one_pipe;
     (!is_roll_call && before.fault().is_none() && after.fault().is_none()).then_some((before, after))
 }
 
@@ -160,19 +163,19 @@ impl Draft<'_> {
         let (odd_count, odd_names) = (odd.len(), hostlist::brief(&odd));
         let alike = groups.first().map_or(0, |group| group.nodes.len());
         let (broken, missing) = (members.len() - alike - odd_count, self.overview.missing.count);
-        let counts = [
-            (alike, if alike > 1 { "alike" } else { "usual" }),
-            (odd_count, "odd"),
-            (broken, "broken"),
-            (missing, "missing"),
-        ];
+        let usual_word = match (alike, odd_count) {
+            (1, 0) => "read",
+            (1, _) => "usual",
+            _ => "alike",
+        };
+        let counts = [(alike, usual_word), (odd_count, "odd"), (broken, "broken"), (missing, "missing")];
         let counts =
             counts.into_iter().filter(|(count, _)| *count > 0).map(|(count, word)| format!("{count} {word}"));
         self.row("Nodes", format!("{}: {}", members.len() + missing, join(counts, ", ")));
         let Some(usual) = groups.first() else { return };
         let usual_names = hostlist::brief(&usual.nodes);
         self.row(
-            if odd_count == 0 { "Alike" } else { "Usual" },
+            if usual_word == "alike" && odd_count == 0 { "Alike" } else { "Usual" },
             format!("{usual_names}: {}", self.headline(usual)),
         );
         self.compare(groups);

@@ -87,6 +87,7 @@ fn twins_are_one_group_and_an_odd_node_is_a_warning() {
     assert_eq!(report.row("Odd"), "n001  driver: 580.95.05 (others: 580.178.04); PATH: adds /opt/old/bin");
     assert_eq!(groups(&report), &json!([["n002", "n003", "n004"], ["n001"]]));
     assert_eq!(piped(&input, "compare --strict").run().code, 1);
+    assert_eq!(piped(ndjson([node(2), node(1)]), "compare").report().row("Nodes"), "2: 2 alike");
     piped(&input, "compare --strict --ignore nodes-differ").report().assert_healthy();
     piped(&input, "compare --strict --except driver --except PATH").report().assert_healthy();
 }
