@@ -25,14 +25,22 @@ pub struct Args {
 
 pub fn run(options: &Options, args: &Args) -> Result<Reply> {
     let tests = args.self_test || args.framework;
-    let database = if tests { options.database()? } else { options.database_for_facts()? };
+    let database = if tests || options.snapshot.is_some() {
+        options.database()?
+    } else {
+        options.database_for_facts()?
+    };
     let mut session = Session::for_command(options, Depth::Usual, &args.command)?;
     if session.intent.targets.is_none() {
         session.intent.targets = options.project_arch(&session.machine);
     }
-    let verdicts =
-        if tests { session.self_test(Kernels::Embedded, args.framework)? } else { Verdicts::default() };
+    let recorded = session.recording.row();
+    let verdicts = match recorded {
+        None if tests => session.self_test(Kernels::Embedded, args.framework)?,
+        _ => Verdicts { results: session.recording.self_tests.clone(), ..Verdicts::default() },
+    };
     let mut report = session.report(&database, &verdicts);
+    report.summary.extend(recorded);
     let on_target =
         |machine: &_| session.report_on(machine, &session.intent, &database, &Verdicts::default());
     report.add_project_targets(&options.project_targets(), &session.machine, on_target);

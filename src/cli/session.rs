@@ -9,9 +9,9 @@ use anyhow::{Context, Result};
 pub use command::Command;
 
 use super::options::Options;
+use crate::cluster::{self, Recording};
 use crate::facts::Machine;
 use crate::facts::assume::{self, Assumption};
-use crate::facts::snapshot::Snapshot;
 use crate::host::{Host, files};
 use crate::probe::{self, Depth};
 use crate::report::Report;
@@ -24,6 +24,8 @@ pub struct Session<'a> {
     pub machine: Machine,
     pub intent: Intent,
     pub command: Command,
+    /// What `--snapshot` held besides the facts.
+    pub recording: Recording,
 }
 
 impl<'a> Session<'a> {
@@ -39,10 +41,13 @@ impl<'a> Session<'a> {
                 host.set_var(name, value.as_deref());
             }
         }
+        let mut recording = Recording::default();
         let mut machine = match &options.snapshot {
             Some(path) => {
-                let snapshot = Snapshot::parse(&files::read_user_text(path)?);
-                snapshot.with_context(|| format!("cannot use {}", path.display()))?.machine
+                let snapshot = cluster::only_snapshot(&files::read_user_text(path)?);
+                let mut snapshot = snapshot.with_context(|| format!("cannot use {}", path.display()))?;
+                recording = Recording::take(&mut snapshot, &options.assume);
+                snapshot.machine
             }
             None if options.no_probe => Machine::default(),
             None => probe::machine(&host, probe::Options { python: options.python.as_deref(), depth })?,
@@ -51,7 +56,7 @@ impl<'a> Session<'a> {
         let intent = Intent { features: options.features.clone(), ..Intent::default() };
         let is_probed = options.snapshot.is_none() && !options.no_probe;
         let command = Command::read(command, options, &machine, is_probed.then_some(&host));
-        Ok(Self { options, host, machine, intent, command })
+        Ok(Self { options, host, machine, intent, command, recording })
     }
 
     pub fn is_probed(&self) -> bool {

@@ -44,6 +44,8 @@ struct Document {
     log: Option<Log>,
     /// Under `inspect`.
     files: Vec<File>,
+    /// Under `compare`.
+    cluster: Option<crate::cluster::Overview>,
     plan: Plan,
 }
 
@@ -69,6 +71,7 @@ impl Document {
             build: report.build.as_ref().map(|build| Build::of(report, build)),
             log: report.log.as_ref().map(Log::of),
             files: report.files.iter().map(File::of).collect(),
+            cluster: report.cluster.clone(),
             plan: Plan::default(),
         }
     }

@@ -1,5 +1,6 @@
 //! One file for each output format.
 
+mod cluster;
 mod github;
 mod inert;
 mod json;

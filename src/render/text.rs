@@ -19,10 +19,12 @@ pub fn render(report: &Report) -> String {
     report.files.iter().for_each(|summary| file(&mut page, summary));
     verdicts(&mut page, "Self-tests", &wording::test_rows(&report.self_tests));
     targets(&mut page, report);
-    for found in &report.findings {
+    let (in_full, in_brief) = super::cluster::split(report);
+    for found in in_full {
         page.gap();
         finding(&mut page, report, found);
     }
+    super::cluster::brief(&mut page, &in_brief);
     ignored(&mut page, report);
     page.gap();
     verdict(&mut page, report);

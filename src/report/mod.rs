@@ -31,6 +31,8 @@ pub struct Report {
     pub build: Option<BuildSummary>,
     pub log: Option<LogSummary>,
     pub files: Vec<FileSummary>,
+    /// Under `compare`.
+    pub cluster: Option<crate::cluster::Overview>,
     pub project_targets: Vec<TargetResult>,
     pub ignored: Vec<Ignored>,
     /// Warnings fail too.
