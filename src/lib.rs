@@ -2,6 +2,7 @@
 //!
 //! The command line and its JSON output are the interface; this crate exposes only their entry point.
 
+mod building;
 mod cli;
 mod cluster;
 mod facts;
@@ -11,11 +12,13 @@ mod launch;
 mod loader;
 mod logs;
 mod parallel;
+mod plan;
 mod probe;
 mod progress;
 mod project;
 mod redact;
 mod render;
+mod repair;
 mod report;
 mod rules;
 mod script;

@@ -8,3 +8,8 @@ pub fn quote(text: &str) -> String {
     }
     shlex::Quoter::new().allow_nul(true).quote(text).map(String::from).unwrap_or_default()
 }
+
+/// The line that sets a variable, or removes it.
+pub fn setting(name: &str, value: Option<&str>) -> String {
+    value.map_or_else(|| format!("unset {name}"), |value| format!("export {name}={}", quote(value)))
+}

@@ -1,21 +1,34 @@
 //! `gpudoctor build`
 
+mod command;
+
+use std::ffi::OsString;
 use std::io::Write;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use super::Reply;
 use super::options::Options;
 use super::session::Session;
+use crate::building;
+use crate::facts::Fact;
 use crate::probe::Depth;
 use crate::render::{self, Format};
 use crate::report::{BuildSummary, Report};
-use crate::rules::Severity;
+use crate::rules::{Database, Severity};
 use crate::selftest::{Kernels, Verdicts};
 use crate::shell;
-use crate::toolchain::{ArchRequest, Choice, choose};
+use crate::toolchain::{ArchRequest, BuildEnvironment, Setup, Variables, choose};
+
+const EXAMPLES: &str = "\
+Examples:
+  gpudoctor build                                                   Prove the toolchain on this GPU
+  gpudoctor build -- pip install --no-build-isolation flash-attn    Build a package with it, and check the result
+  gpudoctor build --arch '8.0;9.0' -- cmake --workflow release      The same without a GPU
+  eval \"$(gpudoctor build --print-env)\"                             Use its variables in this shell";
 
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// `auto` for the visible GPUs, or a list such as "8.0;8.6+PTX" or sm_90a [default: the project's, or auto]
     #[arg(long, value_name = "auto|LIST")]
@@ -29,41 +42,113 @@ pub struct Args {
     #[arg(long)]
     framework: bool,
 
-    /// Compile nothing; print the chosen variables for `eval`
-    #[arg(long, conflicts_with = "framework")]
-    print_env: bool,
+    /// Compile and run nothing; print the variables for `eval`, a Dockerfile or $GITHUB_ENV
+    #[arg(long, conflicts_with = "framework", value_name = "FORM", value_enum)]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "sh")]
+    print_env: Option<EnvForm>,
+
+    /// The build to run once the self-tests have passed
+    #[arg(last = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum EnvForm {
+    Sh,
+    Docker,
+    Github,
 }
 
 pub fn run(options: &Options, args: &Args) -> Result<Reply> {
+    let runs_command = !args.command.is_empty() && args.print_env.is_none();
+    if runs_command && (options.no_probe || options.snapshot.is_some()) {
+        bail!("a build runs on this machine, so it cannot go with --no-probe or --snapshot");
+    }
     let database = options.database()?;
-    let mut session = Session::open(options, Depth::Alternatives)?;
+    let mut session = Session::for_command(options, Depth::Alternatives, &args.command)?;
+    session.adopt_commands_software();
     session.intent.requires_gpu = args.require_gpu;
-    let choice = choose(&database, &session.machine, &session.intent, &options.arch(args.arch.as_ref()));
-    let summary = BuildSummary::new(&session.machine, &choice);
-    let Choice { machine, intent, variables, .. } = choice;
-    variables.iter().for_each(|(name, value)| session.host.set_var(name, value.as_deref()));
-    (session.machine, session.intent) = (machine, intent);
-
-    let verdicts = if args.print_env {
-        Verdicts::default()
-    } else {
-        session.self_test(Kernels::Compiled, args.framework)?
+    let summary = settle(&mut session, &database, &options.arch(args.arch.as_ref()));
+    let verdicts = match args.print_env {
+        Some(_) => Verdicts::default(),
+        None => session.self_test(Kernels::Compiled, args.framework)?,
     };
-    let report = Report { build: Some(summary), ..session.report(&database, &verdicts) };
+    let mut report = Report { build: Some(summary), ..session.report(&database, &verdicts) };
+    if !args.command.is_empty() {
+        command::excuse_what_does_not_stop_it(&mut report, &session, &database, &verdicts);
+    }
+    if runs_command {
+        report = command::run(options, &session, &database, &args.command, report)?;
+    }
     let mut reply = options.reply(&report);
-    reply.failed |=
-        args.require_gpu && !args.print_env && verdicts.results.iter().all(|result| result.gpu.is_none());
-    if args.print_env && (options.format == Format::Text || options.output.is_some()) {
+    let prints_env = matches!(options.format, Format::Text | Format::Github) || options.output.is_some();
+    if let Some(form) = args.print_env.filter(|_| prints_env) {
         // Standard output is for `eval`, and gets nothing when the choice cannot work.
         if report.fails_at(Severity::Warning) {
             let _ =
                 write!(anstream::stderr(), "{}", render::report(&options.shareable(&report), Format::Text));
         }
-        let lines = variables.iter().filter(|_| !reply.failed).map(|(name, value)| match value {
-            Some(value) => format!("export {name}={}\n", shell::quote(value)),
-            None => format!("unset {name}\n"),
-        });
-        reply.stdout = lines.collect();
+        let form =
+            if options.format == Format::Github && options.output.is_none() { EnvForm::Github } else { form };
+        let variables = report.build.iter().flat_map(|build| &build.variables).filter(|_| !reply.failed);
+        reply.stdout =
+            variables.map(|(name, value)| form.line(name, value.as_deref())).collect::<Result<_>>()?;
     }
     Ok(reply)
+}
+
+/// Chooses the toolchain, and gives the session the variables that make a build use it.
+fn settle(session: &mut Session, database: &Database, request: &ArchRequest) -> BuildSummary {
+    let mut intent = session.intent.clone();
+    intent.uses.extend(session.command.jobs().iter().flat_map(|job| &job.uses));
+    let mut choice = choose(database, &session.machine, &intent, request);
+    let host = &session.host;
+    let toolkit = Setup::of(&choice.machine).toolkit.into_value().filter(|_| session.is_probed());
+    let links = toolkit.and_then(|toolkit| building::library_links(host, toolkit));
+    let mut features = intent.features.iter().chain(&intent.uses);
+    let environment = BuildEnvironment {
+        machine: &choice.machine,
+        targets: choice.intent.targets.as_ref(),
+        is_heavy: features.any(|feature| feature.is_heavy),
+        headers: toolkit
+            .map(|toolkit| building::missing_headers(&choice.machine, toolkit))
+            .unwrap_or_default(),
+        links: links.clone(),
+        own: &|name| {
+            host.var(name).filter(|value| !value.is_empty()).map(|value| value.to_string_lossy().into_owned())
+        },
+    };
+    let (added, found_headers): (Variables, bool) =
+        (environment.variables(), !environment.headers.is_empty());
+    let chosen = toolkit.and_then(|toolkit| toolkit.home()).map(std::path::Path::to_owned);
+    if let Fact::Known { value: toolkits, .. } = &mut choice.machine.toolkits {
+        for toolkit in toolkits.iter_mut().filter(|toolkit| toolkit.home() == chosen.as_deref()) {
+            toolkit.links_cudart = Fact::derived(links.is_some()).either(toolkit.links_cudart.clone());
+            toolkit.missing_library_headers.retain(|_| !found_headers);
+        }
+    }
+    added.iter().for_each(|(name, value)| choice.machine.env.set(name, value.as_deref()));
+    choice.variables.extend(added);
+    choice.variables.iter().for_each(|(name, value)| session.host.set_var(name, value.as_deref()));
+    let summary = BuildSummary::new(&session.machine, &choice);
+    (session.machine, session.intent) = (choice.machine, choice.intent);
+    summary
+}
+
+impl EnvForm {
+    /// Neither a Dockerfile nor GitHub can remove a variable, so there it is made empty.
+    fn line(self, name: &str, value: Option<&str>) -> Result<String> {
+        let text = value.unwrap_or_default();
+        Ok(match self {
+            Self::Sh => shell::setting(name, value),
+            _ if text.contains(['\n', '\r']) => {
+                bail!("{name} holds a line break, which only `--print-env=sh` can print")
+            }
+            Self::Github => format!("{name}={text}"),
+            Self::Docker => format!(
+                "ENV {name}=\"{}\"",
+                text.replace('\\', "\\\\").replace('"', "\\\"").replace('$', "\\$")
+            ),
+        } + "\n")
+    }
 }

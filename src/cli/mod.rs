@@ -5,6 +5,7 @@ mod check;
 mod compare;
 mod destination;
 mod explain;
+mod fix;
 mod inspect;
 mod manual;
 mod options;
@@ -29,7 +30,10 @@ Examples:
   gpudoctor check                         What is wrong with this machine?
   gpudoctor check --for flash-attn        Will flash-attn build and run here?
   gpudoctor check --assume gpu=rtx5090    Would this environment work on that GPU?
+  gpudoctor check -- sbatch job.slurm     Will this launch fail?
+  gpudoctor fix                           What is the least that I must change?
   gpudoctor build --arch auto             Compile kernels with my toolchain, and run them
+  gpudoctor build -- pip install -e .     Build with the right toolchain, and check the result
   gpudoctor inspect dist/*.whl            Which GPUs can run this?
   gpudoctor explain train.log             Why did this fail?
 
@@ -49,12 +53,14 @@ struct Cli {
 enum Command {
     /// Diagnose this machine, without changing it or importing anything
     Check(check::Args),
-    /// Choose a toolkit, a compiler and targets, then compile and run the self-tests
+    /// Choose a toolkit, a compiler and targets, prove them with self-tests, and run your build with them
     Build(build::Args),
     /// Show which GPUs can run a binary, a wheel or a folder of them
     Inspect(inspect::Args),
     /// Name the root cause behind a failure log
     Explain(explain::Args),
+    /// Plan the least change that clears the errors, and with --apply carry it out and prove it
+    Fix(fix::Args),
     /// Print this machine's facts as JSON, for `--snapshot` to replay anywhere
     Snapshot(snapshot::Args),
     /// Find what differs between the snapshots of many nodes, or of two days
@@ -102,6 +108,7 @@ fn dispatch(cli: &Cli) -> Result<Reply> {
         Command::Build(args) => build::run(&cli.options, args),
         Command::Inspect(args) => inspect::run(&cli.options, args),
         Command::Explain(args) => explain::run(&cli.options, args),
+        Command::Fix(args) => fix::run(&cli.options, args),
         Command::Snapshot(args) => snapshot::run(&cli.options, args),
         Command::Compare(args) => compare::run(&cli.options, args),
         Command::Generate(args) => manual::run(&cli.options, args),

@@ -2,6 +2,7 @@
 
 mod command;
 
+use std::ffi::OsString;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -33,12 +34,24 @@ impl<'a> Session<'a> {
         Self::for_command(options, depth, &[])
     }
 
-    pub fn for_command(options: &'a Options, depth: Depth, command: &[std::ffi::OsString]) -> Result<Self> {
+    pub fn for_command(options: &'a Options, depth: Depth, command: &[OsString]) -> Result<Self> {
+        Self::with_variables(options, depth, command, &[])
+    }
+
+    /// As if these variables were set, or with `None` removed, in the user's shell.
+    pub fn with_variables(
+        options: &'a Options,
+        depth: Depth,
+        command: &[OsString],
+        variables: &[(String, Option<String>)],
+    ) -> Result<Self> {
+        let set = variables.iter().cloned().map(|(name, value)| Assumption::Variable(name, value));
+        let assumptions: Vec<Assumption> = options.assume.iter().cloned().chain(set).collect();
         let mut host = probe::without_own_environment(&Host::current(Duration::from_secs(options.timeout)));
         // Assumed variables also steer the probes: another CUDA_HOME is another nvcc to look at.
-        for assumption in &options.assume {
-            if let Assumption::Variable(name, value) = assumption {
-                host.set_var(name, value.as_deref());
+        for assumption in &assumptions {
+            if let Assumption::Variable(names, value) = assumption {
+                names.split(',').for_each(|name| host.set_var(name, value.as_deref()));
             }
         }
         let mut recording = Recording::default();
@@ -52,11 +65,19 @@ impl<'a> Session<'a> {
             None if options.no_probe => Machine::default(),
             None => probe::machine(&host, probe::Options { python: options.python.as_deref(), depth })?,
         };
-        assume::apply(&mut machine, &options.assume);
+        assume::apply(&mut machine, &assumptions);
         let intent = Intent { features: options.features.clone(), ..Intent::default() };
         let is_probed = options.snapshot.is_none() && !options.no_probe;
         let command = Command::read(command, options, &machine, is_probed.then_some(&host));
         Ok(Self { options, host, machine, intent, command, recording })
+    }
+
+    /// For a command that changes software: what the job would use becomes what there is to choose from and change.
+    pub fn adopt_commands_software(&mut self) {
+        if let Some(software) = self.command.take_software() {
+            let compilers = [software.compilers.clone(), self.machine.compilers.clone()].concat();
+            self.machine = Machine { compilers, ..software };
+        }
     }
 
     pub fn is_probed(&self) -> bool {

@@ -24,6 +24,7 @@ pub enum Assumption {
     Glibc(Version),
     Os(Os),
     Package(String, Option<Version>),
+    /// Several names may be joined by commas.
     Variable(String, Option<String>),
 }
 
@@ -118,11 +119,13 @@ pub fn apply(machine: &mut Machine, assumptions: &[Assumption]) {
             Assumption::Glibc(version) => machine.system.glibc = Fact::known(version, ASSUMED),
             Assumption::Os(os) => machine.system.os = Fact::known(os, ASSUMED),
             Assumption::Package(name, version) => assume_package(machine, &name, version),
-            Assumption::Variable(name, value) => {
-                if name == visibility::VARIABLE && machine.env.get(&name) != value.as_deref() {
-                    machine.driver.start = Fact::default();
+            Assumption::Variable(names, value) => {
+                for name in names.split(',') {
+                    if name == visibility::VARIABLE && machine.env.get(name) != value.as_deref() {
+                        machine.driver.start = Fact::default();
+                    }
+                    machine.env.set(name, value.as_deref());
                 }
-                machine.env.set(&name, value.as_deref());
             }
         }
     }

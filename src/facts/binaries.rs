@@ -66,6 +66,9 @@ pub struct NativePackage {
     pub binaries: Vec<Binary>,
     /// One of its files could not be read, and might have been the one that fits.
     pub is_incomplete: bool,
+    /// It is built against torch, and so for one release of it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub links_torch: bool,
     /// What stops the package as a whole, beyond any one file.
     pub fault: Option<LoadFault>,
     /// The major CUDA version that it runs on.

@@ -35,7 +35,7 @@ pub use gpu::{ComputeMode, Gpu, Mig, RowRemap};
 pub use kernels::{Device, Kernels, Modules, Verdict};
 pub use location::Location;
 pub use machine::{Limits, Machine, Os, System};
-pub use python::{Package, Packages, Python, PythonKind, Requirement, normalize_name};
+pub use python::{Package, Packages, Python, PythonKind, Requirement, normalize_name, pip};
 pub use toolkit::{Fit, Toolkit, ToolkitKind};
 pub use torch::{ArchVocabulary, Torch, cuda_of_tag};
 pub use version::Version;

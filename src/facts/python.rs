@@ -131,6 +131,19 @@ impl Packages {
     }
 }
 
+/// The start of a command for this environment's own installer.
+pub fn pip(machine: &super::Machine, verb: &str) -> Vec<String> {
+    let python = machine.python.value();
+    let executable = python
+        .and_then(|python| python.executable.as_ref())
+        .map_or("python".into(), |path| path.to_string_lossy());
+    let words = match python.map(|python| python.kind) {
+        Some(PythonKind::Uv) => vec!["uv", "pip", verb, "--python", &executable],
+        _ => vec![&executable, "-m", "pip", verb],
+    };
+    words.into_iter().map(str::to_owned).collect()
+}
+
 /// PEP 503: `Flash_Attn` and `flash-attn` are one package.
 pub fn normalize_name(name: &str) -> String {
     super::join(name.to_lowercase().split(['-', '_', '.']).filter(|part| !part.is_empty()), "-")

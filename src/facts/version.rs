@@ -49,6 +49,11 @@ impl Version {
         self.leading(2)
     }
 
+    /// Without what follows the `+`.
+    pub fn public(&self) -> Self {
+        Self { text: self.text.split('+').next().unwrap_or_default().to_owned(), ..self.clone() }
+    }
+
     /// What follows the `+`, such as `cu128`.
     pub fn local_tag(&self) -> Option<&str> {
         self.text.split_once('+').map(|(_, tag)| tag)

@@ -1,11 +1,11 @@
 //! Child processes and scratch folders that must not outlive us, even after Ctrl-C.
 
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use tempfile::TempDir;
@@ -13,9 +13,19 @@ use tempfile::TempDir;
 struct Leftovers {
     groups: Vec<Pid>,
     folders: Vec<PathBuf>,
+    foreground: Option<Foreground>,
+    /// A signal has been passed on to it. The next one ends us both.
+    was_interrupted: bool,
+    last_words: String,
 }
 
-static LEFTOVERS: Mutex<Leftovers> = Mutex::new(Leftovers { groups: Vec::new(), folders: Vec::new() });
+static LEFTOVERS: Mutex<Leftovers> = Mutex::new(Leftovers {
+    groups: Vec::new(),
+    folders: Vec::new(),
+    foreground: None,
+    was_interrupted: false,
+    last_words: String::new(),
+});
 
 fn leftovers() -> MutexGuard<'static, Leftovers> {
     static WATCH: Once = Once::new();
@@ -28,9 +38,13 @@ fn leftovers() -> MutexGuard<'static, Leftovers> {
 }
 
 fn clean_up_on(mut signals: Signals) {
-    let Some(signal) = signals.forever().next() else { return };
+    let Some(signal) = signals.forever().find(|signal| !is_passed_on(*signal)) else { return };
     // The lock is held to the end, so that nothing new starts.
     let leftovers = leftovers();
+    leftovers.foreground.iter().for_each(|command| command.signal(Signal::KILL));
+    if !leftovers.last_words.is_empty() {
+        let _ = writeln!(io::stderr(), "\n{}", leftovers.last_words);
+    }
     for group in &leftovers.groups {
         let _ = kill_process_group(*group, Signal::KILL);
     }
@@ -38,6 +52,68 @@ fn clean_up_on(mut signals: Signals) {
         let _ = std::fs::remove_dir_all(folder);
     }
     let _ = signal_hook::low_level::emulate_default_handler(signal);
+}
+
+fn is_passed_on(signal: i32) -> bool {
+    let mut leftovers = leftovers();
+    let Some(command) = leftovers.foreground.filter(|_| !leftovers.was_interrupted) else { return false };
+    leftovers.was_interrupted = true;
+    // In our group, it has had the terminal's Ctrl-C already, and a second would cut its own clean-up short.
+    if command.has_own_group || signal != SIGINT {
+        command.signal(Signal::from_named_raw(signal).unwrap_or(Signal::TERM));
+    }
+    true
+}
+
+/// The user's own command, which gets the first signal and the chance to stop in good order.
+#[derive(Clone, Copy)]
+pub struct Foreground {
+    process: Pid,
+    has_own_group: bool,
+}
+
+impl Foreground {
+    pub fn spawn(command: &mut Command, has_own_group: bool) -> io::Result<(Child, Self)> {
+        let mut leftovers = leftovers();
+        let child = command.spawn()?;
+        let foreground = Self { process: Pid::from_child(&child), has_own_group };
+        leftovers.foreground = Some(foreground);
+        Ok((child, foreground))
+    }
+
+    fn signal(self, signal: Signal) {
+        let _ = if self.has_own_group {
+            kill_process_group(self.process, signal)
+        } else {
+            kill_process(self.process, signal)
+        };
+    }
+
+    /// Whether it was interrupted, in which case nothing that it started is left running.
+    pub fn finish(self) -> bool {
+        let mut leftovers = leftovers();
+        leftovers.foreground = None;
+        if leftovers.was_interrupted && self.has_own_group {
+            self.signal(Signal::KILL);
+        }
+        leftovers.was_interrupted
+    }
+}
+
+/// Printed if a signal ends us while this lives.
+pub struct LastWords;
+
+impl LastWords {
+    pub fn new(words: String) -> Self {
+        leftovers().last_words = words;
+        Self
+    }
+}
+
+impl Drop for LastWords {
+    fn drop(&mut self) {
+        leftovers().last_words.clear();
+    }
 }
 
 /// A child and its descendants, killed when this is dropped.

@@ -2,6 +2,8 @@
 
 pub mod cleanup;
 pub mod files;
+pub mod folders;
+pub mod foreground;
 pub mod process;
 pub mod window;
 

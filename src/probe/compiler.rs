@@ -54,7 +54,8 @@ fn alternatives(host: &Host, machine: &Machine) -> Vec<String> {
     let prefixes = host
         .var_path("CONDA_PREFIX")
         .into_iter()
-        .chain(machine.python.value().and_then(|python| python.prefix.clone()));
+        .chain(machine.python.value().and_then(|python| python.prefix.clone()))
+        .chain(host.tools_folder().into_iter().flat_map(|folder| files::list_prefixed(folder, "gcc-")));
     let toolsets =
         files::list(host.system_path("/opt/rh")).into_iter().map(|toolset| toolset.join("root/usr"));
     let folders =

@@ -55,6 +55,7 @@ fn other_homes(host: &Host, machine: &Machine) -> Vec<PathBuf> {
     for site in python.iter().flat_map(|python| &python.search_path) {
         homes.extend(files::list_prefixed(site.join("nvidia"), "cu1"));
     }
+    homes.extend(host.tools_folder().into_iter().flat_map(|folder| files::list_prefixed(folder, "cuda-")));
     for parent in ["/usr/local", "/opt"] {
         homes.extend(files::list_prefixed(host.system_path(parent), "cuda"));
     }

@@ -26,7 +26,12 @@ pub fn render(report: &Report) -> String {
     }
     let closing = join(wording::closing_lines(report).iter().map(|line| inert(line)), "\n");
     commands
-        + &annotation(if report.lacks_required_gpu { "error" } else { "notice" }, "summary", None, &closing)
+        + &annotation(
+            if wording::other_failure(report).is_some() { "error" } else { "notice" },
+            "summary",
+            None,
+            &closing,
+        )
 }
 
 fn annotation(level: &str, title: &str, location: Option<Location>, message: &str) -> String {

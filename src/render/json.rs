@@ -1,10 +1,13 @@
 //! The JSON report. Fields are only ever added, and their comments are the schema's descriptions.
 
+mod plan;
+
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use self::plan::Plan;
 use super::inert::inert_json;
 use crate::facts::{self, Targets, Verdict};
 use crate::report::{BuildSummary, FileSummary, LogSummary, Report, TargetResult, TargetVerdict};
@@ -42,7 +45,7 @@ struct Document {
     build: Option<Build>,
     /// Under `explain`.
     log: Option<Log>,
-    /// Under `inspect`.
+    /// Under `inspect`, and what `build` built.
     files: Vec<File>,
     /// Under `compare`.
     cluster: Option<crate::cluster::Overview>,
@@ -72,7 +75,7 @@ impl Document {
             log: report.log.as_ref().map(Log::of),
             files: report.files.iter().map(File::of).collect(),
             cluster: report.cluster.clone(),
-            plan: Plan::default(),
+            plan: Plan::of(report),
         }
     }
 }
@@ -239,6 +242,16 @@ struct Build {
     replaced: Vec<String>,
     /// Why they could not work.
     reasons: Vec<String>,
+    /// With a command.
+    command: Option<BuildCommand>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct BuildCommand {
+    /// Null when it was not started.
+    ending: Option<String>,
+    succeeded: bool,
+    log: Option<String>,
 }
 
 impl Build {
@@ -251,6 +264,11 @@ impl Build {
             env: build.variables.iter().cloned().collect(),
             replaced: build.replaced.clone(),
             reasons: build.reasons.clone(),
+            command: build.run.as_ref().map(|run| BuildCommand {
+                ending: run.ending.clone(),
+                succeeded: run.succeeded,
+                log: run.log.as_ref().map(|path| path.display().to_string()),
+            }),
         }
     }
 }
@@ -307,14 +325,6 @@ impl File {
             readable: !file.is_unreadable,
         }
     }
-}
-
-/// The changes that clear the findings.
-#[derive(Default, Serialize, JsonSchema)]
-struct Plan {
-    steps: Vec<serde_json::Value>,
-    /// The facts that they change, as `--assume` takes them.
-    after: BTreeMap<String, String>,
 }
 
 #[cfg(test)]

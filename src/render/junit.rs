@@ -62,12 +62,11 @@ impl Case {
 
 pub fn render(report: &Report) -> String {
     let unchecked = report.unchecked.iter().map(|what| Case::new(what, Status::Skipped, "not checked"));
-    let no_gpu =
-        report.lacks_required_gpu.then(|| Case::new("require-gpu", Status::Failed, wording::NO_REQUIRED_GPU));
+    let other = wording::other_failure(report).map(|(name, text)| Case::new(name, Status::Failed, &text));
     let suites: [(&str, Vec<Case>); 5] = [
         ("findings", findings(report)),
         ("targets", report.project_targets.iter().map(|it| target(report, it)).collect()),
-        ("self-tests", report.self_tests.iter().map(self_test).chain(no_gpu).collect()),
+        ("self-tests", report.self_tests.iter().map(self_test).chain(other).collect()),
         ("files", report.files.iter().map(|it| file(report, it)).collect()),
         ("unchecked", unchecked.collect()),
     ];

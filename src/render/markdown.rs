@@ -45,6 +45,7 @@ pub fn render(report: &Report) -> String {
         });
         document.table(&["Rule", "Finding", "Reason"], &rows.collect::<Vec<_>>());
     }
+    super::plan::markdown(&mut document, report);
     document.finish()
 }
 
@@ -52,7 +53,7 @@ fn finding(document: &mut Document, report: &Report, finding: &Finding) {
     document.block(&format!("### {}: {}", finding.severity, prose(&finding.title)));
     document.block(&prose(&finding.why));
     document.fenced("text", &wording::evidence(report, finding));
-    for advice in &finding.fix {
+    for advice in finding.fix.iter().filter(|_| !super::plan::is_covered(report, finding)) {
         document.block(&format!("**Fix:** {}", prose(&advice.text)));
         document.fenced("sh", advice.command.as_slice());
     }

@@ -8,6 +8,7 @@ mod junit;
 pub mod layout;
 mod markdown;
 mod markup;
+pub mod plan;
 pub mod rules;
 mod sarif;
 mod text;

@@ -22,8 +22,8 @@ pub fn render(report: &Report) -> String {
         let name = wording::test_name(result);
         run.add_failed_test(&format!("Self-test {name} failed: {}", result.outcome.headline()));
     }
-    if report.lacks_required_gpu {
-        run.add_failed_test(wording::NO_REQUIRED_GPU);
+    if let Some((_, text)) = wording::other_failure(report) {
+        run.add_failed_test(&text);
     }
     // Code scanning raises an alert for every result, so what was not tested is told here instead.
     let remarks = wording::closing_lines(report)

@@ -28,6 +28,7 @@ pub fn render(report: &Report) -> String {
     ignored(&mut page, report);
     page.gap();
     verdict(&mut page, report);
+    super::plan::text(&mut page, report);
     page.finish()
 }
 
@@ -109,6 +110,9 @@ fn finding(page: &mut Page, report: &Report, finding: &Finding) {
         &finding.title,
         BOLD,
     );
+    if super::plan::is_covered(report, finding) {
+        return;
+    }
     page.paragraph(("  ", PLAIN), &finding.why, PLAIN);
     for line in wording::evidence(report, finding) {
         page.paragraph(("  - ", DIM), &line, PLAIN);

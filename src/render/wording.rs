@@ -2,11 +2,11 @@
 
 use super::inert::inert;
 use crate::facts::{Verdict, join, listed};
-use crate::report::{FileSummary, LogSummary, Report, TargetResult, TargetVerdict};
+use crate::report::{BuildRun, FileSummary, LogSummary, Report, TargetResult, TargetVerdict};
 use crate::rules::{Finding, Severity};
 use crate::selftest::TestResult;
 
-pub const NO_REQUIRED_GPU: &str = "A GPU was required, and no self-test ran on one.";
+const NO_REQUIRED_GPU: &str = "A GPU was required, and no self-test ran on one.";
 
 /// The report in a sentence or two.
 pub fn verdict(report: &Report) -> String {
@@ -33,6 +33,7 @@ pub fn verdict(report: &Report) -> String {
         counted(report.ignored.len(), "finding").map(|findings| format!("{findings} ignored.")),
         listed(tests).map(|counts| format!("Self-tests: {counts}.")),
         report.lacks_required_gpu.then(|| NO_REQUIRED_GPU.to_owned()),
+        build_run(report),
     ];
     join(sentences.into_iter().flatten(), " ")
 }
@@ -200,4 +201,26 @@ pub fn closing_lines(report: &Report) -> Vec<String> {
     }
     lines.extend(unchecked(report));
     lines
+}
+
+/// What fails the run and is neither a finding nor a self-test, with a name for it.
+pub fn other_failure(report: &Report) -> Option<(&'static str, String)> {
+    let no_gpu = report.lacks_required_gpu.then(|| ("require-gpu", NO_REQUIRED_GPU.to_owned()));
+    let build = build_run(report).filter(|_| report.build_run().is_some_and(BuildRun::has_failed));
+    let repair = report.repair.as_ref().and_then(|repair| repair.stopped.as_ref());
+    no_gpu
+        .or(build.map(|text| ("build", text)))
+        .or(repair.map(|reason| ("fix", format!("The repair stopped: {reason}."))))
+}
+
+/// How the user's own build went.
+fn build_run(report: &Report) -> Option<String> {
+    let run = report.build_run()?;
+    let log = run.log.as_ref().map(|log| format!(" Its log is {}", log.display())).unwrap_or_default();
+    Some(match &run.ending {
+        None => "The build was not started.".to_owned(),
+        Some(ending) if !run.succeeded => format!("The build failed ({ending}).{log}"),
+        Some(_) if report.fails() || report.files.is_empty() => format!("The command succeeded.{log}"),
+        Some(_) => format!("The build succeeded; it loads, and has code for the targets.{log}"),
+    })
 }

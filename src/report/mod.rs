@@ -1,5 +1,6 @@
 //! What a command found, ready for any format.
 
+mod build;
 mod files;
 mod scrub;
 mod summary;
@@ -7,16 +8,18 @@ mod targets;
 
 use std::path::PathBuf;
 
+pub use build::{BuildRun, BuildSummary};
 pub use files::FileSummary;
 pub use summary::Row;
 pub use targets::{TargetResult, TargetVerdict};
 
-use crate::facts::{Location, Machine, Targets};
+use crate::facts::{Location, Targets};
 use crate::logs::Scan;
+use crate::plan::Plan;
 use crate::project::Project;
+use crate::repair::Repair;
 use crate::rules::{Case, Finding, Severity};
 use crate::selftest::TestResult;
-use crate::toolchain::{ArchRequest, Choice, Setup};
 
 #[derive(Clone, Default)]
 pub struct Report {
@@ -33,6 +36,9 @@ pub struct Report {
     pub files: Vec<FileSummary>,
     /// Under `compare`.
     pub cluster: Option<crate::cluster::Overview>,
+    /// Under `fix`.
+    pub plan: Option<Plan>,
+    pub repair: Option<Repair>,
     pub project_targets: Vec<TargetResult>,
     pub ignored: Vec<Ignored>,
     /// Warnings fail too.
@@ -124,10 +130,16 @@ impl Report {
         self.self_tests.iter().any(|result| result.outcome.failure().is_some())
     }
 
+    pub fn build_run(&self) -> Option<&BuildRun> {
+        self.build.as_ref()?.run.as_ref()
+    }
+
     pub fn fails_at(&self, threshold: Severity) -> bool {
         self.findings.iter().any(|finding| finding.severity <= threshold)
             || self.has_failed_test()
             || self.lacks_required_gpu
+            || self.build_run().is_some_and(BuildRun::has_failed)
+            || self.repair.as_ref().is_some_and(|repair| repair.stopped.is_some())
     }
 }
 
@@ -149,50 +161,5 @@ impl LogSummary {
             findings.iter().any(|finding| rests_on_log(finding) || finding.symptoms.iter().any(rests_on_log));
         let suspicious = if is_explained { Vec::new() } else { scan.suspicious.clone() };
         Self { lines: scan.lines, about, is_explained, suspicious }
-    }
-}
-
-/// What `build` chose.
-#[derive(Clone)]
-pub struct BuildSummary {
-    pub nvcc: Option<PathBuf>,
-    pub host_compiler: String,
-    /// What makes any build use this choice. `None` unsets one.
-    pub variables: Vec<(&'static str, Option<String>)>,
-    /// Each of the user's settings that was replaced, with its replacement.
-    pub replaced: Vec<String>,
-    /// Why they could not work.
-    pub reasons: Vec<String>,
-}
-
-impl BuildSummary {
-    pub fn new(before: &Machine, choice: &Choice) -> Self {
-        let after = &choice.machine;
-        let (old, new) = (Setup::of(before), Setup::of(after));
-        let nvcc = |setup: &Setup| setup.toolkit.value().and_then(|toolkit| toolkit.nvcc());
-        let toolkit =
-            |setup: &Setup| nvcc(setup).or(setup.home.clone()).map(|path| path.display().to_string());
-        let mut changes = vec![("nvcc", toolkit(&old), toolkit(&new))];
-        changes.push(("host compiler", Some(old.host.command), Some(new.host.command.clone())));
-        let chose_targets = matches!(choice.intent.request, Some(ArchRequest::Auto));
-        for name in ["TORCH_CUDA_ARCH_LIST", "CUDAARCHS"].into_iter().filter(|_| chose_targets) {
-            changes.push((
-                name,
-                before.env.non_empty(name).map(str::to_owned),
-                after.env.get(name).map(str::to_owned),
-            ));
-        }
-        let describe = |(what, old, new): (&str, Option<String>, Option<String>)| {
-            let (old, new) = old.zip(new).filter(|(old, new)| old != new)?;
-            Some(format!("{what}: {new} instead of {old}"))
-        };
-        let replaced = changes.into_iter().filter_map(describe).collect();
-        Self {
-            nvcc: nvcc(&new),
-            host_compiler: new.host.command,
-            variables: choice.variables.clone(),
-            replaced,
-            reasons: choice.overrides.clone(),
-        }
     }
 }

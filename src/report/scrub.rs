@@ -71,11 +71,24 @@ impl Report {
             texts.extend(log.suspicious.iter_mut().map(|(_, line)| line).chain(&mut log.about));
         }
         if let Some(build) = &mut self.build {
+            build.run.iter_mut().filter_map(|run| run.log.as_mut()).for_each(|path| as_text(path, visit));
             build.nvcc.iter_mut().for_each(|path| as_text(path, visit));
             texts.extend(build.variables.iter_mut().filter_map(|(_, value)| value.as_mut()));
             texts.extend(
                 build.replaced.iter_mut().chain(&mut build.reasons).chain([&mut build.host_compiler]),
             );
+        }
+        if let Some(plan) = &mut self.plan {
+            for step in &mut plan.steps {
+                let values = step.variables.iter_mut().filter_map(|(_, value)| value.as_mut());
+                texts.extend(step.commands.iter_mut().flatten().chain(values).chain([&mut step.description]));
+            }
+            texts.extend(plan.after.values_mut().chain(&mut plan.remaining));
+        }
+        if let Some(repair) = &mut self.repair {
+            repair.undo.iter_mut().for_each(|path| as_text(path, visit));
+            texts.extend(repair.variables.iter_mut().filter_map(|(_, value)| value.as_mut()));
+            texts.extend(repair.before.iter_mut().chain(&mut repair.changed).chain(&mut repair.stopped));
         }
         for file in &mut self.files {
             as_text(&mut file.path, visit);

@@ -19,6 +19,8 @@ pub struct Finding {
     pub sources: Vec<String>,
     /// Where its signature matched.
     pub place: Option<Place>,
+    /// The package with native code that it is about.
+    pub package: Option<String>,
     /// The user's own file that it is about, such as a script or a config.
     pub location: Option<Location>,
     /// It rests on a line that has many causes.

@@ -23,5 +23,6 @@ pub use case::{Case, Intent};
 pub use database::Database;
 pub use evaluate::merge_findings;
 pub use finding::Finding;
-pub use schema::{Rule, Severity, Signature, Stage};
+pub use lookup::unmet_requirements;
+pub use schema::{Cause, Rule, Severity, Signature, Stage};
 pub use template::outline;

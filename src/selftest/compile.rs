@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
+use super::cache::Entry;
 use super::{Failure, Outcome, SelfTest, Work};
 use crate::facts::{Arch, Targets, Toolkit};
 use crate::host::{Host, process};
@@ -29,6 +30,11 @@ impl Compiler<'_> {
         let source = self.folder.join(format!("{test}.cu"));
         let output = self.folder.join(test.to_string());
         let text = if let Work::Kernel(spec) = test.work() { spec.source } else { HOST_PROGRAM };
+        let recipe = (test.to_string(), text, self.targets.to_string(), self.ptx);
+        let entry = Entry::of(self.host, self.setup, self.toolkit, recipe);
+        if entry.as_ref().and_then(|entry| entry.restore(&output)).is_some() {
+            return Ok(output);
+        }
         std::fs::write(&source, text)
             .map_err(|error| Outcome::NotRun(format!("cannot write {}: {error}", source.display())))?;
         let mut nvcc = self.nvcc();
@@ -49,6 +55,7 @@ impl Compiler<'_> {
         if test == SelfTest::HostProgram {
             self.run(&mut self.linker(&output)?)?;
         }
+        entry.and_then(|entry| entry.store(&output));
         Ok(output)
     }
 

@@ -1,5 +1,6 @@
 //! Self-tests: kernels whose results are compared with the CPU's.
 
+mod cache;
 mod catalog;
 mod compile;
 mod framework;

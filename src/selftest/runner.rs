@@ -1,11 +1,11 @@
 //! Runs prepared self-tests on one GPU.
 
 use std::path::Path;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use super::problem::tally;
 use super::{Failure, Outcome, SelfTest};
-use crate::facts::Gpu;
+use crate::facts::{ComputeMode, Gpu};
 use crate::host::{Host, process};
 use crate::worker::{self, Event, Job, Target, Transcript, Trial, TrialJob};
 
@@ -16,8 +16,9 @@ pub struct Runner<'a> {
     host: Host,
     pub gpu: &'a Gpu,
     pub ordinal: usize,
-    /// A card in exclusive mode takes one process at a time. Holds the first worker's account of starting CUDA.
-    turn: Mutex<Option<Transcript>>,
+    turn: Mutex<()>,
+    /// The first worker's account of starting CUDA.
+    pub first_start: OnceLock<Transcript>,
 }
 
 impl<'a> Runner<'a> {
@@ -25,7 +26,7 @@ impl<'a> Runner<'a> {
         let mut host = host.clone();
         // A cached result would not show that the JIT works, and the cache is not ours to fill.
         host.set_var("CUDA_CACHE_DISABLE", Some("1"));
-        Self { host, gpu, ordinal, turn: Mutex::default() }
+        Self { host, gpu, ordinal, turn: Mutex::default(), first_start: OnceLock::new() }
     }
 
     pub fn target(&self) -> Target {
@@ -34,13 +35,18 @@ impl<'a> Runner<'a> {
         Target { index: self.gpu.index, uuids, ordinal: self.ordinal }
     }
 
-    pub fn take_turn(&self) -> MutexGuard<'_, Option<Transcript>> {
-        self.turn.lock().unwrap_or_else(PoisonError::into_inner)
+    /// A card in exclusive mode, or with little memory free, takes one process at a time.
+    pub fn take_turn(&self) -> Option<MutexGuard<'_, ()>> {
+        const ROOM_FOR_ALL: u64 = 6 << 30;
+        let has_room = self.gpu.free_bytes.value().is_some_and(|free| *free >= ROOM_FOR_ALL)
+            && self.gpu.mig.value().is_none();
+        let is_shared = has_room && self.gpu.compute_mode.value() == Some(&ComputeMode::Shared);
+        (!is_shared).then(|| self.turn.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     /// A crash costs only its own test: the rest go to a fresh worker.
     pub fn trials(&self, mut pending: Vec<Trial>) -> Vec<(SelfTest, Outcome)> {
-        let mut first_start = self.take_turn();
+        let _turn = self.take_turn();
         let mut results = Vec::new();
         while !pending.is_empty() {
             let job = TrialJob { gpu: self.target(), trials: pending.clone() };
@@ -62,7 +68,7 @@ impl<'a> Runner<'a> {
             results.extend(
                 pending.drain(..outcomes.len().min(pending.len())).map(|trial| trial.test).zip(outcomes),
             );
-            first_start.get_or_insert(transcript);
+            let _ = self.first_start.set(transcript);
         }
         results
     }

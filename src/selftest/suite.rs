@@ -78,7 +78,11 @@ impl Suite<'_> {
         drop(progress);
         results.extend(links::run(&host, self.case.machine, &runners, &results));
         results.sort_by_key(|result| (result.test, result.gpu));
-        Ok(Verdicts { results, compiled, start: runners.iter().find_map(|runner| runner.take_turn().take()) })
+        Ok(Verdicts {
+            results,
+            compiled,
+            start: runners.into_iter().find_map(|runner| runner.first_start.into_inner()),
+        })
     }
 
     /// Each batch is prepared and then run as one process, beside the other batches.

@@ -21,12 +21,15 @@ impl FromStr for ArchRequest {
     }
 }
 
+/// `None` unsets one.
+pub type Variables = Vec<(&'static str, Option<String>)>;
+
 pub struct Choice {
     /// The machine with `variables` applied.
     pub machine: Machine,
     pub intent: Intent,
-    /// What makes any build use this choice. `None` unsets a variable.
-    pub variables: Vec<(&'static str, Option<String>)>,
+    /// What makes any build use this choice.
+    pub variables: Variables,
     /// Each setting that was replaced, and why it could not work.
     pub overrides: Vec<String>,
 }
@@ -117,12 +120,7 @@ fn candidate(
     if let Some(home) = toolkit.and_then(Toolkit::home) {
         variables.extend([("CUDA_HOME", text(home)), ("CUDACXX", text(&home.join("bin/nvcc")))]);
     }
-    if let Some(Compiler { path: Some(cc), cxx: Some(cxx), .. }) = compiler {
-        variables.extend([("CC", text(cc)), ("CXX", text(cxx)), ("CUDAHOSTCXX", text(cxx))]);
-        for name in ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"] {
-            variables.extend(machine.env.get(name).and_then(without_ccbin).map(|flags| (name, Some(flags))));
-        }
-    }
+    variables.extend(compiler.into_iter().flat_map(|compiler| compiler_variables(machine, compiler)));
     let targets = match request {
         ArchRequest::Explicit(targets) => Some(targets.clone()),
         ArchRequest::Auto => auto_targets(machine, intent, toolkit),
@@ -133,6 +131,16 @@ fn candidate(
     variables.iter().for_each(|(name, value)| machine.env.set(name, value.as_deref()));
     let intent = Intent { targets, request: Some(request.clone()), ..intent.clone() };
     Choice { machine, intent, variables, overrides: Vec::new() }
+}
+
+/// What makes torch, CMake and nvcc itself all call this compiler.
+pub fn compiler_variables(machine: &Machine, compiler: &Compiler) -> Variables {
+    let text = |path: &Option<std::path::PathBuf>| path.as_ref().map(|path| path.display().to_string());
+    let flags = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"].into_iter();
+    let flags = flags.filter_map(|name| Some((name, Some(machine.env.get(name).and_then(without_ccbin)?))));
+    let programs =
+        [("CC", text(&compiler.path)), ("CXX", text(&compiler.cxx)), ("CUDAHOSTCXX", text(&compiler.cxx))];
+    programs.into_iter().chain(flags).collect()
 }
 
 /// `None` when the flags name no compiler.

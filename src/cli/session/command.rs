@@ -54,6 +54,15 @@ impl Command {
         Self { launch, software, is_this_host: probed.is_some() }
     }
 
+    pub fn jobs(&self) -> &[Job] {
+        &self.launch.jobs
+    }
+
+    /// The software of the last job that chooses its own. From then on, every job is judged by the machine given.
+    pub fn take_software(&mut self) -> Option<Machine> {
+        self.software.iter_mut().filter_map(Option::take).last()
+    }
+
     /// One report for all the jobs. `restate` puts back what is stated, after a job has left this machine behind.
     pub fn judge(
         &self,

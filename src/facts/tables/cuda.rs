@@ -27,6 +27,9 @@ struct Release {
     ptx: Version,
     #[serde(default)]
     driver_only: bool,
+    #[serde(default)]
+    conda: bool,
+    pypi: Option<String>,
     #[serde(flatten)]
     limits: CompilerLimits,
 }
@@ -94,6 +97,14 @@ pub fn toolkit_releases() -> impl Iterator<Item = &'static Version> {
 
 fn release(cuda: &Version) -> Fact<&'static Release> {
     Fact::stated(TABLE.releases.iter().find(|row| cuda.is_within(&row.cuda)), SOURCE)
+}
+
+pub fn is_on_conda_forge(cuda: &Version) -> bool {
+    release(cuda).value().is_some_and(|row| row.conda)
+}
+
+pub fn pypi_toolkit(cuda: &Version) -> Option<&'static str> {
+    release(cuda).into_value()?.pypi.as_deref()
 }
 
 pub fn compiler_limits(toolkit: &Version) -> Fact<CompilerLimits> {

@@ -20,6 +20,9 @@ pub struct Feature {
     /// The distribution that provides it.
     pub package: Option<String>,
     pub compiles: Compiles,
+    /// A compile job of its kernels takes several times the usual memory.
+    #[serde(default)]
+    pub is_heavy: bool,
     /// The wider feature that asking for this one also asks for.
     pub implies: Option<String>,
 }

@@ -12,8 +12,21 @@ use crate::facts::{ArchVocabulary, Fact, Targets, Version};
 struct Table {
     newest: Version,
     builds: Vec<Builds>,
+    releases: Vec<TorchRelease>,
     accepted: Vec<Accepted>,
     names: Vec<Name>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct TorchRelease {
+    pub version: Version,
+    pub vision: Version,
+    pub audio: Version,
+    pub xformers: Option<Version>,
+    /// The oldest and the newest.
+    pub python: [Version; 2],
+    /// The CUDA of the wheel on PyPI.
+    pub pypi: Version,
 }
 
 #[derive(Deserialize)]
@@ -81,6 +94,11 @@ impl TorchBuild {
 
 pub fn newest_torch() -> &'static Version {
     &TABLE.newest
+}
+
+/// Oldest first.
+pub fn torch_releases() -> &'static [TorchRelease] {
+    &TABLE.releases
 }
 
 pub fn torch_builds() -> impl Iterator<Item = TorchBuild> {

@@ -19,6 +19,7 @@ pub fn probe(host: &Host, machine: &Machine) -> (Vec<NativePackage>, Vec<Lock>) 
         Some(NativePackage {
             name: name.to_owned(),
             kind: PackageKind::Cached,
+            links_torch: true,
             binaries: vec![binary],
             ..NativePackage::default()
         })

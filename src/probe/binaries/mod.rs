@@ -146,6 +146,7 @@ fn group(owners: &Owners, files: &[(&Found, &Library)]) -> Vec<NativePackage> {
             version,
             ..NativePackage::default()
         });
+        package.links_torch |= library.linkage.needed.iter().any(|name| is_torch_library(name));
         package.binaries.push(Binary {
             path: file.path.clone(),
             bytes: library.bytes,

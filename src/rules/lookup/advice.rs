@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::{Answer, Value, maybe};
-use crate::facts::tables::{self, TorchBuild};
+use crate::facts::tables::{self, TorchBuild, is_on_conda_forge};
 use crate::facts::{Arch, CompilerFamily, Coverage, Fact, Os, PythonKind, Toolkit, Version, join};
 use crate::rules::Case;
 use crate::shell::quote;
@@ -110,10 +110,6 @@ fn toolkit_release(case: &Case) -> Option<Version> {
         (closeness, !is_on_conda_forge(release), std::cmp::Reverse((*release).clone()))
     };
     releases.min_by_key(rank).cloned()
-}
-
-fn is_on_conda_forge(release: &Version) -> bool {
-    release.reaches(&[12]) && !release.reaches(&[13, 3])
 }
 
 fn install_toolkit(case: &Case) -> Option<String> {

@@ -14,6 +14,8 @@ mod wording;
 use std::cmp::Ordering;
 use std::path::{Path, PathBuf};
 
+pub use stack::unmet_requirements;
+
 use super::case::Case;
 use super::clause::{Clause, Operator};
 use super::evaluate::Sighting;
@@ -109,7 +111,7 @@ impl View<'_> {
             ("stack" | "cuda_of" | "cuda_major_of", _) => stack::answer(case, group, name),
             ("gpu" | "list" | "test" | "package" | "requirement", _) => Some(Fact::default()),
             // Only `compare` gives these.
-            ("cluster", _) => Some(Fact::default()),
+            ("cluster" | "built", _) => Some(Fact::default()),
             ("log", _) => Some(match self.sighting {
                 Some(seen) => maybe(seen.hit.captures.get(name).cloned()),
                 None => Fact::unknown("there is no log"),

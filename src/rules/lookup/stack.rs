@@ -15,6 +15,11 @@ pub struct Conflict<'a> {
     installed: Option<&'a Version>,
 }
 
+/// Each with the package that makes it.
+pub fn unmet_requirements(packages: &Packages) -> Vec<(&Package, &Requirement)> {
+    Conflict::all(packages).into_iter().map(|conflict| (conflict.by, conflict.requirement)).collect()
+}
+
 impl<'a> Conflict<'a> {
     /// Only the extras that something asked for are followed: the others may pin other versions.
     pub fn all(packages: &'a Packages) -> Vec<Self> {

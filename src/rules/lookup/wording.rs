@@ -55,6 +55,11 @@ impl View<'_> {
             evidence: quoted.into_iter().chain(facts.iter().filter_map(|name| self.evidence(name))).collect(),
             fix: rule.fix.iter().filter_map(|fix| self.advice(fix)).chain(how_to_tell).collect(),
             place: None,
+            package: if let super::Subject::Package(package) = self.subject {
+                Some(package.name.clone())
+            } else {
+                None
+            },
             location: self.location(rule, &facts),
             is_vague: rule.basis == Basis::Symptom,
             sources: rule.sources.clone(),

@@ -1,0 +1,167 @@
+//! `gpudoctor fix`
+
+use std::ffi::OsString;
+use std::io::Write;
+
+use anyhow::{Result, bail};
+
+use super::Reply;
+use super::options::Options;
+use super::session::Session;
+use crate::facts::assume::Assumption;
+use crate::facts::{Machine, Targets};
+use crate::plan::{Keep, Plan, Problem};
+use crate::probe::Depth;
+use crate::render::{self, Format};
+use crate::repair::{self, Repair};
+use crate::report::Report;
+use crate::rules::{Case, Database, Intent, Severity};
+use crate::selftest::{Kernels, Outcome, Verdicts};
+
+const EXAMPLES: &str = "\
+Examples:
+  gpudoctor fix --for flash-attn            One plan that lets flash-attn build and run
+  gpudoctor fix --keep torch --script       The same with this torch, as a shell script
+  gpudoctor fix --apply                     Carry it out, then prove it on the GPU";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Carry out the plan, then probe again and run the self-tests
+    #[arg(long, conflicts_with = "script")]
+    apply: bool,
+
+    /// Do not ask first
+    #[arg(long, short, requires = "apply")]
+    yes: bool,
+
+    /// Print the plan as a shell script
+    #[arg(long)]
+    script: bool,
+
+    /// Leave this as it is: torch, toolkit, compiler, driver, env, env.NAME or pkg.NAME
+    #[arg(long, value_name = "WHAT")]
+    keep: Vec<Keep>,
+
+    /// A command that must work afterwards. It is read, and never run
+    #[arg(last = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+}
+
+pub fn run(options: &Options, args: &Args) -> Result<Reply> {
+    let assumes_software =
+        options.assume.iter().any(|it| !it.replaces_hardware() && !matches!(it, Assumption::Variable(..)));
+    if args.apply && (options.no_probe || options.snapshot.is_some() || assumes_software) {
+        bail!("--apply changes this machine, so its software cannot be assumed or come from a snapshot");
+    }
+    let database = if args.apply { options.database()? } else { options.database_for_facts()? };
+    let session = open(options, args, &[])?;
+    let plan = solve(options, args, &session, &database);
+    let report = Report { plan: Some(plan.clone()), ..session.report(&database, &Verdicts::default()) };
+    if args.script {
+        let script = render::plan::script(&options.shareable(&report));
+        return Ok(Reply { failed: !plan.remaining.is_empty(), ..options.document(script).verbatim() });
+    }
+    if !args.apply || plan.steps.is_empty() {
+        return Ok(options.reply(&report));
+    }
+    let before = report
+        .findings
+        .iter()
+        .filter(|found| found.severity == Severity::Error)
+        .map(|found| found.title.clone())
+        .collect();
+    let not_done = |stopped| {
+        Ok(options.reply(&Report { repair: Some(Repair { stopped, ..Repair::default() }), ..report.clone() }))
+    };
+    if let Some(obstacle) = repair::obstacle(&plan) {
+        return not_done(Some(obstacle));
+    }
+    let _ = write!(anstream::stderr(), "{}", render::report(&options.shareable(&report), Format::Text));
+    if !args.yes && !is_agreed() {
+        return not_done(Some("it was not agreed to; --yes agrees without a question".to_owned()));
+    }
+    let repair = Repair { before, ..repair::apply(&plan, &session.host, &session.machine)? };
+    let farewell = repair
+        .undo
+        .iter()
+        .map(|undo| format!("Interrupted after the repair. To undo it: sh {}", undo.display()));
+    let _last_words = crate::host::cleanup::LastWords::new(farewell.collect());
+    Ok(options.reply(&prove(options, args, &database, plan, repair)?))
+}
+
+fn open<'a>(
+    options: &'a Options,
+    args: &Args,
+    variables: &[(String, Option<String>)],
+) -> Result<Session<'a>> {
+    let mut session = Session::with_variables(options, Depth::Alternatives, &args.command, variables)?;
+    session.adopt_commands_software();
+    session.intent.targets = options.project_arch(&session.machine);
+    Ok(session)
+}
+
+fn solve(options: &Options, args: &Args, session: &Session, database: &Database) -> Plan {
+    let judge = |machine: &Machine, intent: &Intent| {
+        let mut report = session.report_on(machine, intent, database, &Verdicts::default());
+        options.project.iter().for_each(|project| report.apply(project));
+        report.findings
+    };
+    let host = &session.host;
+    let problem = Problem {
+        machine: &session.machine,
+        intent: &session.intent,
+        judge: &judge,
+        threshold: if options.strict { Severity::Warning } else { Severity::Error },
+        keep: &args.keep,
+        tools_folder: host
+            .tools_folder()
+            .unwrap_or_else(|| std::path::absolute("gpudoctor-tools").unwrap_or_default()),
+        conda: ["conda", "mamba", "micromamba"]
+            .into_iter()
+            .find(|name| host.which(name).is_some())
+            .unwrap_or("conda"),
+    };
+    problem.solve()
+}
+
+fn is_agreed() -> bool {
+    let _ = write!(std::io::stderr(), "\nCarry out this plan? [y/N] ");
+    let mut answer = String::new();
+    std::io::stdin().read_line(&mut answer).is_ok()
+        && ["y", "yes"].contains(&answer.trim().to_lowercase().as_str())
+}
+
+/// Probes again, and runs kernels with the settings as they now are: nothing is chosen on the user's behalf.
+fn prove(
+    options: &Options,
+    args: &Args,
+    database: &Database,
+    plan: Plan,
+    mut repair: Repair,
+) -> Result<Report> {
+    let mut session = open(options, args, &repair.variables)?;
+    let mut verdicts = Verdicts::default();
+    if repair.stopped.is_none() {
+        let case = Case::new(&session.machine, &session.intent, &[]);
+        let mut targets = case.deciding_list().map(|list| list.targets.clone()).unwrap_or_default();
+        case.capabilities()
+            .into_iter()
+            .filter_map(|gpu| case.targets_for(gpu).into_value())
+            .for_each(|own: Targets| targets.merge(&own));
+        let compiles = (case.needs_build() || plan.compiles || plan.after.contains_key("toolkit"))
+            && !targets.is_empty();
+        let asked = std::mem::replace(&mut session.intent.targets, compiles.then_some(targets));
+        let changes_torch = plan.after.keys().any(|key| key.starts_with("pkg.torch"));
+        verdicts =
+            session.self_test(if compiles { Kernels::Compiled } else { Kernels::Embedded }, changes_torch)?;
+        session.intent.targets = asked;
+    }
+    let report = session.report(database, &verdicts);
+    let ran = verdicts
+        .results
+        .iter()
+        .any(|result| result.gpu.is_some() && matches!(result.outcome, Outcome::Passed(_)));
+    repair.is_confirmed = ran && !report.fails();
+    Ok(Report { plan: Some(plan), repair: Some(repair), ..report })
+}

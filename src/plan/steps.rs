@@ -1,0 +1,300 @@
+//! The exact commands that make each change.
+
+use std::path::{Path, PathBuf};
+
+use super::Problem;
+use super::change::{Change, Channel, needs_link};
+use super::torch::TorchChoice;
+use crate::facts::{PackageKind, PythonKind, Version, cuda_of_tag, join, tables};
+use crate::shell::quote;
+
+const TORCH_INDEX: &str = "https://download.pytorch.org/whl";
+
+#[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum StepKind {
+    Variable,
+    Package,
+    Toolkit,
+    Compiler,
+    Driver,
+}
+
+#[derive(Clone, Debug)]
+pub struct Step {
+    pub kind: StepKind,
+    pub description: String,
+    /// Programs with their arguments, run in turn.
+    pub commands: Vec<Vec<String>>,
+    /// Set after them. `None` removes one.
+    pub variables: Vec<(String, Option<String>)>,
+    /// What the commands make outside the Python environment's packages.
+    pub creates: Vec<PathBuf>,
+    /// Why `--apply` leaves it to the user.
+    pub by_hand: Option<&'static str>,
+}
+
+impl Step {
+    /// As lines for a shell.
+    pub fn lines(&self) -> Vec<String> {
+        let commands = self.commands.iter().map(|words| join(words.iter().map(|word| quote(word)), " "));
+        commands
+            .chain(self.variables.iter().map(|(name, value)| crate::shell::setting(name, value.as_deref())))
+            .collect()
+    }
+}
+
+fn words<const N: usize>(words: [&str; N]) -> Vec<String> {
+    words.map(str::to_owned).into()
+}
+
+fn text(path: &Path) -> String {
+    path.display().to_string()
+}
+
+pub fn of(problem: &Problem, change: &Change) -> Option<Step> {
+    let machine = problem.machine;
+    let step = |kind, description: String, commands| Step {
+        kind,
+        description,
+        commands,
+        variables: change.variables(problem),
+        creates: Vec::new(),
+        by_hand: None,
+    };
+    let is_system = machine
+        .python
+        .value()
+        .is_some_and(|python| python.kind == PythonKind::System && python.executable.is_some());
+    let in_python = |step: Step| Step { by_hand: is_system.then_some("it changes a system Python"), ..step };
+    let install = |arguments: Vec<String>| [crate::facts::pip(machine, "install"), arguments].concat();
+    let conda = |prefix: &Path, packages: Vec<String>| {
+        [
+            words([
+                problem.conda,
+                "create",
+                "--yes",
+                "--prefix",
+                &text(prefix),
+                "--override-channels",
+                "--channel",
+                "conda-forge",
+            ]),
+            packages,
+        ]
+        .concat()
+    };
+    Some(match change {
+        Change::Variable(name, value) => step(
+            StepKind::Variable,
+            format!("{} {name}.", if value.is_some() { "Set" } else { "Unset" }),
+            Vec::new(),
+        ),
+        Change::DropLibraries(folder) => {
+            step(StepKind::Variable, format!("Take {} off LD_LIBRARY_PATH.", folder.display()), Vec::new())
+        }
+        Change::UseToolkit(index) => {
+            let toolkit = &machine.toolkit_list()[*index];
+            let version = toolkit.version.value()?;
+            let description = format!(
+                "Build with the CUDA {} that is in {}.",
+                version.release(),
+                toolkit.home()?.display()
+            );
+            let link = toolkit
+                .lib_dir
+                .as_ref()
+                .filter(|_| needs_link(toolkit))
+                .map(|folder| link_runtime(folder, version));
+            let (commands, creates) = link.into_iter().unzip();
+            let step = Step { creates, ..step(StepKind::Toolkit, description, commands) };
+            if step.commands.is_empty() { step } else { in_python(step) }
+        }
+        Change::InstallToolkit(release, channel) => {
+            let home = problem.toolkit_home(release, channel);
+            match channel {
+                Channel::Pypi(version) => {
+                    // Older releases leave the parts of nvcc unpinned unless each is named. torch brings the libraries.
+                    let libraries = if machine.torch.value().is_some_and(|torch| torch.cuda.value().is_some())
+                    {
+                        ""
+                    } else {
+                        ",cublas,cusparse,cusolver"
+                    };
+                    let (link, created) = link_runtime(&home.join("lib"), release);
+                    let commands = vec![
+                        install(vec![format!(
+                            "cuda-toolkit[nvcc,crt,nvvm,cudart,cccl{libraries}]=={version}"
+                        )]),
+                        link,
+                    ];
+                    Step {
+                        creates: vec![created],
+                        ..step(
+                            StepKind::Toolkit,
+                            format!("Install nvcc {release} into this environment."),
+                            commands,
+                        )
+                    }
+                }
+                Channel::Conda => {
+                    let packages = words([
+                        "cuda-nvcc-impl",
+                        "cuda-cudart-dev",
+                        "cuda-libraries-dev",
+                        &format!("cuda-version={release}"),
+                    ]);
+                    let description =
+                        format!("Install CUDA {release} into a folder of its own. It needs no root.");
+                    Step {
+                        creates: vec![home.clone()],
+                        ..step(StepKind::Toolkit, description, vec![conda(&home, packages)])
+                    }
+                }
+                Channel::Runfile => {
+                    let description = format!(
+                        "Install CUDA {release} without its driver into {}, from https://developer.nvidia.com/cuda-toolkit-archive.",
+                        home.display()
+                    );
+                    Step {
+                        by_hand: Some("only NVIDIA's own installer has this release"),
+                        ..step(StepKind::Toolkit, description, Vec::new())
+                    }
+                }
+            }
+        }
+        Change::UseCompiler(index) => step(
+            StepKind::Compiler,
+            format!("Build with the {} that is installed.", machine.compilers[*index].id.value()?),
+            Vec::new(),
+        ),
+        Change::InstallCompiler(major) => {
+            let prefix = problem.tools_folder.join(format!("gcc-{major}"));
+            let platform =
+                if machine.system.cpu.value().is_some_and(|cpu| cpu == "aarch64") { "aarch64" } else { "64" };
+            let packages = ["gcc", "gxx"].map(|name| format!("{name}_impl_linux-{platform}={major}")).into();
+            let description = format!("Install gcc {major} into a folder of its own. It needs no root.");
+            Step {
+                creates: vec![prefix.clone()],
+                ..step(StepKind::Compiler, description, vec![conda(&prefix, packages)])
+            }
+        }
+        Change::Torch(choice) => {
+            let description = match choice.is_installed(machine) {
+                true => format!("Install what goes with torch {}.", choice.release.version),
+                false => format!("Install torch {} built with CUDA {}.", choice.release.version, choice.cuda),
+            };
+            in_python(step(StepKind::Package, description, vec![install(torch_arguments(problem, choice))]))
+        }
+        Change::Package { name, version, compiles: false } => in_python(step(
+            StepKind::Package,
+            format!("Install {name} {version}."),
+            vec![install(vec![format!("{name}=={version}")])],
+        )),
+        Change::Package { name, version, compiles: true } => {
+            let flags = words([
+                "--no-build-isolation",
+                "--no-deps",
+                "--force-reinstall",
+                "--no-cache-dir",
+                &format!("{name}=={version}"),
+            ]);
+            let command = [words(["gpudoctor", "build", "--"]), install(flags)].concat();
+            in_python(step(
+                StepKind::Package,
+                format!("Build {name} {version} for this torch and these GPUs."),
+                vec![command],
+            ))
+        }
+        Change::Rebuild(name) => {
+            let package = machine.binaries.value()?.packages.iter().find(|package| package.name == *name)?;
+            let description = match package
+                .binaries
+                .first()
+                .and_then(|binary| binary.path.parent())
+                .filter(|_| package.kind == PackageKind::Cached)
+            {
+                Some(folder) => format!("Delete {}, so that torch builds {name} again.", folder.display()),
+                None => format!(
+                    "Build {name} again. In its source folder: gpudoctor build -- {} --no-build-isolation .",
+                    join(crate::facts::pip(machine, "install"), " ")
+                ),
+            };
+            Step {
+                by_hand: Some("its source is not known"),
+                ..step(StepKind::Package, description, Vec::new())
+            }
+        }
+        Change::Driver(version) => {
+            let lasts = machine.gpu_list().iter().filter_map(|gpu| {
+                tables::architecture(*gpu.capability.value()?).value()?.last_driver.clone()
+            });
+            let range = match lasts.min() {
+                Some(last) if last == *version => format!("{version}, the last branch for this GPU"),
+                Some(last) => format!("{version}, or a later one up to {last}, the last for this GPU"),
+                None => format!("{version} or later"),
+            };
+            Step {
+                by_hand: Some("it needs root and a restart"),
+                ..step(StepKind::Driver, format!("Install NVIDIA's driver {range}."), Vec::new())
+            }
+        }
+    })
+}
+
+/// The command, and the link that it makes.
+fn link_runtime(folder: &Path, cuda: &Version) -> (Vec<String>, PathBuf) {
+    let link = folder.join("libcudart.so");
+    (words(["ln", "-sf", &format!("libcudart.so.{}", cuda.major()), &text(&link)]), link)
+}
+
+/// A bare version changes nothing where another build of it is installed, so each is spelt exactly.
+fn torch_arguments(problem: &Problem, choice: &TorchChoice) -> Vec<String> {
+    let mut packages = choice.packages(problem.machine);
+    let is_tagged = |name: &str| {
+        problem
+            .machine
+            .packages
+            .get(name)
+            .and_then(|package| package.metadata.as_ref())
+            .is_none_or(|folder| text(folder).contains('+'))
+    };
+    let is_from_pypi = choice.is_on_pypi() && !(choice.is_installed(problem.machine) && is_tagged("torch"));
+    if choice.is_installed(problem.machine) {
+        packages.insert(0, ("torch", format!("{}+{}", choice.release.version, choice.tag())));
+    }
+    let pins = packages.into_iter().map(|(name, version)| {
+        let public = version.split('+').next().unwrap_or_default();
+        match is_from_pypi {
+            true if problem
+                .machine
+                .packages
+                .get(name)
+                .is_some_and(|old| old.version.public().to_string() == public) =>
+            {
+                format!("{name}==={public}")
+            }
+            true => format!("{name}=={public}"),
+            // Before 0.10 there was one torchaudio for all builds.
+            false if name == "torchaudio" && !choice.release.version.reaches(&[1, 10]) => {
+                format!("{name}=={public}")
+            }
+            false => format!("{name}=={version}"),
+        }
+    });
+    let source =
+        format!("{}+{}", choice.release.version, choice.tag()).parse().ok().filter(|_| !is_from_pypi);
+    pins.chain(source.as_ref().map(torch_source).unwrap_or_default()).collect()
+}
+
+/// The options that tell pip where a tagged version of torch is.
+pub fn torch_source(version: &Version) -> Vec<String> {
+    match version.local_tag().filter(|tag| *tag == "cpu" || cuda_of_tag(tag).is_some()) {
+        None => Vec::new(),
+        Some(tag) if version.reaches(&[2]) => words(["--index-url", &format!("{TORCH_INDEX}/{tag}")]),
+        Some(tag) if version.reaches(&[1, 11]) => {
+            words(["--extra-index-url", &format!("{TORCH_INDEX}/{tag}")])
+        }
+        Some(_) => words(["--find-links", &format!("{TORCH_INDEX}/torch_stable.html")]),
+    }
+}

@@ -1,0 +1,113 @@
+//! Plans for thousands of generated machines, each checked by the rules and by leaving out each change.
+
+use super::search::{cheapest, is_same};
+use super::{Problem, StepKind};
+use crate::facts::assume::{self, Assumption};
+use crate::facts::{Machine, tables};
+use crate::rules::{Case, Database, Finding, Intent, Severity};
+
+const MACHINES: u64 = 2_000;
+
+fn generate(seed: u64) -> (Vec<String>, Intent) {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut pick = |choices: &str| random.choice(choices.split(' ').collect::<Vec<_>>()).unwrap().to_owned();
+    let torch = pick(
+        "1.7.1+cu110 1.12.1+cu113 1.13.1+cu117 2.0.1+cu118 2.1.2+cu121 2.4.1+cpu 2.5.1+cu124 2.6.0+cu118 \
+        2.7.1+cu126 2.8.0+cu128 2.11.0+cu130 2.16.0+cu132 none",
+    );
+    let facts = [
+        format!(
+            "gpu={}",
+            pick("K80 P100 1080 V100 T4 A100 3090 A5000 L4 H100 B200 5090 T4,H100 V100,A100 P100,5090")
+        ),
+        format!("driver={}", pick("450.80 470.82 510.47 535.104 550.54 570.124 580.95 595.45 none -")),
+        format!("toolkit={}", pick("10.2 11.0 11.3 11.8 12.1 12.4 12.8 13.0 13.2 none -")),
+        format!("cxx={}", pick("gcc-7.5 gcc-9.4 gcc-11.4 gcc-12.2 gcc-13.3 gcc-15.1 clang-17 none -")),
+        format!("python={}", pick("3.8 3.10 3.11 3.12 3.14 - -")),
+        format!("glibc={}", pick("2.17 2.31 2.35 2.41 - -")),
+        format!("pkg.torch={torch}"),
+        format!(
+            "pkg.torchvision={}",
+            pick(if torch == "none" { "-" } else { "0.16.2+cu121 0.22.1+cu128 - -" })
+        ),
+        format!("pkg.deepspeed={}", pick("0.3.0 0.12.4 0.15.4 0.19.5 - -")),
+        format!("env.TORCH_CUDA_ARCH_LIST={}", pick("8.0 7.0;8.6 8.0,9.0 12.0 - - - -")),
+        format!("env.CUDA_VISIBLE_DEVICES={}", pick("all - - - - - - -")),
+    ];
+    let features = tables::feature(&pick("build build deepspeed apex flash-attn flash-attn-3 apex-fmha - -"));
+    (
+        facts.into_iter().filter(|fact| !fact.ends_with("=-")).collect(),
+        Intent { features: features.into_iter().collect(), ..Intent::default() },
+    )
+}
+
+fn assuming(facts: impl IntoIterator<Item = String>) -> Machine {
+    let mut machine = Machine::default();
+    assume::apply(
+        &mut machine,
+        &facts.into_iter().map(|fact| fact.parse().unwrap()).collect::<Vec<Assumption>>(),
+    );
+    machine
+}
+
+/// Whether the machine had errors, and whether the plan clears them all.
+fn check(database: &Database, seed: u64) -> (bool, bool) {
+    let (facts, intent) = generate(seed);
+    let machine = assuming(facts.clone());
+    let judge = |machine: &Machine, intent: &Intent| database.evaluate(&Case::new(machine, intent, &[]));
+    let problem = Problem {
+        machine: &machine,
+        intent: &intent,
+        judge: &judge,
+        threshold: Severity::Error,
+        keep: &[],
+        tools_folder: "/tools".into(),
+        conda: "conda",
+    };
+    let (changes, before) = (cheapest(&problem), problem.blocking(&machine, &intent));
+    let plan = problem.describe(&changes);
+    let context =
+        format!("seed {seed}: {facts:?} {:?}\n{changes:?}", intent.features.first().map(|it| &it.name));
+
+    // Replayed as a user would, from the plan's own `after`.
+    let replayed =
+        assuming(facts.into_iter().chain(plan.after.iter().map(|(key, value)| format!("{key}={value}"))));
+    let after = problem.blocking(&replayed, &intent);
+    let was_there = |found: &Finding| {
+        before.iter().flat_map(|it| it.symptoms.iter().chain([it])).any(|old| is_same(old, found))
+    };
+    assert!(after.iter().all(was_there), "it adds an error; {context}");
+    assert_eq!(
+        after.iter().map(|found| found.title.clone()).collect::<Vec<_>>(),
+        plan.remaining,
+        "{context}"
+    );
+    assert!(!before.is_empty() || changes.is_empty(), "{context}");
+    for index in 0..changes.len() {
+        let (machine, intent) = problem.after(&[&changes[..index], &changes[index + 1..]].concat());
+        let is_worse = problem
+            .blocking(&machine, &intent)
+            .iter()
+            .any(|found| !after.iter().any(|left| is_same(left, found)));
+        assert!(is_worse, "change {index} can be left out; {context}");
+    }
+    if plan.steps.iter().any(|step| step.kind == StepKind::Driver) {
+        let without = Problem { keep: &[super::Keep::Driver], ..problem }.solve();
+        assert!(
+            without.remaining.len() > plan.remaining.len() || !plan.remaining.is_empty(),
+            "it needs no driver; {context}"
+        );
+    }
+    (!before.is_empty(), after.is_empty())
+}
+
+#[test]
+fn each_plan_clears_what_it_says_adds_nothing_and_has_no_needless_step() {
+    let database = Database::for_facts();
+    let outcomes = crate::parallel::map(&Vec::from_iter(0..MACHINES), |seed| check(&database, *seed));
+    let broken = outcomes.iter().filter(|(was_broken, _)| *was_broken).count();
+    let cured = outcomes.iter().filter(|(was_broken, is_clear)| *was_broken && *is_clear).count();
+    // Many have no cure: a kernel that needs another GPU, two GPUs that no driver serves, a Python too old.
+    assert!(broken > 1_500 && 2 * cured > broken, "{cured} of {broken}");
+    println!("{cured} of {broken} broken machines are cured in full");
+}

@@ -1,0 +1,183 @@
+//! Which published torch to install, and what goes with it.
+
+use crate::facts::assume::{self, Assumption};
+use crate::facts::tables::{self, TorchRelease};
+use crate::facts::{Capability, Coverage, Fact, FaultKind, LoadFault, Machine, Version};
+
+/// Released in step with torch.
+pub const COMPANIONS: [&str; 3] = ["torchvision", "torchaudio", "xformers"];
+
+#[derive(Clone, Debug)]
+pub struct TorchChoice {
+    pub release: &'static TorchRelease,
+    pub cuda: &'static Version,
+}
+
+impl TorchChoice {
+    /// For each CUDA build that suits the machine, the releases nearest to the installed one on either side,
+    /// and any that another package pins.
+    pub fn all(machine: &Machine, gpus: &[Capability]) -> Vec<Self> {
+        let Some(installed) = machine.torch.value().map(|torch| &torch.version) else { return Vec::new() };
+        // The table holds the wheels of x86-64 Linux.
+        if machine.system.cpu.value().is_some_and(|cpu| cpu != "x86_64") {
+            return Vec::new();
+        }
+        let serves = |choice: &Self| {
+            let archs = tables::torch_archs(&choice.release.version, choice.cuda).into_value();
+            archs.is_some_and(|archs| {
+                gpus.iter().all(|gpu| matches!(archs.coverage(*gpu), Coverage::MachineCode(_)))
+            })
+        };
+        let requirements = machine.packages.installed.iter().flat_map(|package| &package.requires);
+        let pins: Vec<Version> = requirements
+            .filter(|it| it.name == "torch")
+            .filter_map(|it| it.specifier.strip_prefix("==")?.parse().ok())
+            .collect();
+        let builds: std::collections::BTreeSet<&Version> =
+            tables::torch_builds().map(|build| build.cuda).collect();
+        let mut choices = Vec::new();
+        for cuda in builds.into_iter().rev() {
+            let releases = tables::torch_releases().iter().map(|release| Self { release, cuda });
+            let usable: Vec<Self> =
+                releases.filter(|choice| choice.installs_on(machine) && serves(choice)).collect();
+            let last_patch = |choice: &&Self| {
+                !usable.iter().any(|other| {
+                    other.release.version > choice.release.version
+                        && other.release.version.release() == choice.release.version.release()
+                })
+            };
+            let same = usable.iter().filter(|choice| {
+                choice.release.version == *installed || pins.contains(&choice.release.version)
+            });
+            let above = usable.iter().filter(last_patch).find(|choice| choice.release.version > *installed);
+            let below = usable.iter().rfind(|choice| choice.release.version < *installed);
+            choices.extend(same.chain(above).chain(below).cloned());
+        }
+        choices
+    }
+
+    fn installs_on(&self, machine: &Machine) -> bool {
+        let [oldest, newest] = &self.release.python;
+        let python = machine.python.value().and_then(|python| python.version.value());
+        let needs_new_glibc = self.release.version.reaches(&[2, 7]) || self.cuda.reaches(&[12, 6]);
+        let is_old_system = machine.system.glibc.value().is_some_and(|glibc| !glibc.reaches(&[2, 28]));
+        python.is_none_or(|python| !python.is_before(oldest) && !python.is_after(newest))
+            && !(needs_new_glibc && is_old_system)
+    }
+
+    /// Whether it is the build that PyPI has.
+    pub fn is_on_pypi(&self) -> bool {
+        self.release.pypi == *self.cuda
+    }
+
+    pub fn tag(&self) -> String {
+        format!("cu{}{}", self.cuda.major(), self.cuda.minor())
+    }
+
+    fn keeps_version(&self, machine: &Machine) -> bool {
+        machine.torch.value().is_some_and(|torch| torch.version == self.release.version)
+    }
+
+    pub fn is_installed(&self, machine: &Machine) -> bool {
+        self.keeps_version(machine)
+            && machine.torch.value().and_then(|torch| torch.cuda.value()) == Some(self.cuda)
+    }
+
+    /// How far it is from what is installed. A step back counts double, as code is written for the newer.
+    pub fn upheaval(&self, machine: &Machine) -> u64 {
+        let Some(installed) = machine.torch.value().map(|torch| &torch.version) else { return 0 };
+        let place = |version: &Version| {
+            tables::torch_releases().iter().filter(|release| release.version < *version).count() as u64
+        };
+        let (from, to) = (place(installed), place(&self.release.version));
+        let toolkit =
+            crate::toolchain::Setup::of(machine).toolkit.value().and_then(|toolkit| toolkit.version.value());
+        let misfits = [
+            toolkit.is_some_and(|toolkit| toolkit.major() != self.cuda.major()),
+            machine.driver.cuda().value().is_some_and(|driver| driver.is_before(self.cuda)),
+            toolkit.is_some_and(|toolkit| !toolkit.is_within(self.cuda)),
+        ];
+        match () {
+            _ if self.is_installed(machine) => 0,
+            _ if self.keeps_version(machine) => {
+                20 + 5 * misfits.iter().filter(|is_so| **is_so).count() as u64
+            }
+            _ => {
+                100 + 5 * misfits.iter().filter(|is_so| **is_so).count() as u64
+                    + if to > from { 4 * (to - from) } else { 8 * (from - to) }
+            }
+        }
+    }
+
+    /// The packages that it changes, each with its tagged version.
+    pub fn packages(&self, machine: &Machine) -> Vec<(&'static str, String)> {
+        let tagged = |version: &Version| format!("{version}+{}", self.tag());
+        let audio = match self.cuda.reaches(&[13, 2]) {
+            // The only one that was built for it.
+            true => tables::torch_releases().last().map_or(&self.release.audio, |newest| &newest.audio),
+            false => &self.release.audio,
+        };
+        let xformers = self.release.xformers.as_ref().filter(|_| self.is_on_pypi());
+        let companions =
+            [Some(tagged(&self.release.vision)), Some(tagged(audio)), xformers.map(Version::to_string)];
+        let companions = COMPANIONS.into_iter().zip(companions).filter_map(|(name, version)| {
+            let (installed, version) = (&machine.packages.get(name)?.version, version?);
+            (installed.to_string() != version).then_some((name, version))
+        });
+        let torch = (!self.is_installed(machine)).then(|| ("torch", tagged(&self.release.version)));
+        torch.into_iter().chain(companions).collect()
+    }
+
+    pub fn apply(&self, machine: &mut Machine) {
+        let (before, packages) = (machine.clone(), self.packages(machine));
+        let assumptions = packages
+            .iter()
+            .map(|(name, version)| Assumption::Package((*name).to_owned(), version.parse().ok()));
+        assume::apply(machine, &assumptions.collect::<Vec<_>>());
+        if self.is_installed(&before) {
+            return restore_dependencies(machine);
+        }
+        // An assumed torch clears what the loader found in other packages. A new one does not cure it, and adds to it.
+        let Fact::Known { value: binaries, .. } = &mut machine.binaries else { return };
+        let keeps_abi = before
+            .torch
+            .value()
+            .is_some_and(|torch| torch.version.release() == self.release.version.release());
+        for package in &mut binaries.packages {
+            let earlier = before
+                .binaries
+                .value()
+                .and_then(|all| all.packages.iter().find(|own| own.name == package.name));
+            earlier.into_iter().for_each(|earlier| package.clone_from(earlier));
+            if package.links_torch && !keeps_abi {
+                let detail = "it was built against the torch that is replaced".to_owned();
+                package.fault = Some(LoadFault {
+                    kind: FaultKind::OtherTorch,
+                    library: "libtorch_cpu.so".to_owned(),
+                    detail,
+                    folder: None,
+                    via: None,
+                });
+            }
+        }
+    }
+}
+
+/// Installing the same torch again brings the libraries that it requires.
+fn restore_dependencies(machine: &mut Machine) {
+    let lacks_some =
+        crate::rules::unmet_requirements(&machine.packages).iter().any(|(by, _)| by.name == "torch");
+    machine
+        .packages
+        .installed
+        .iter_mut()
+        .filter(|package| package.name == "torch")
+        .for_each(|torch| torch.requires.clear());
+    if let Fact::Known { value: binaries, .. } = &mut machine.binaries {
+        for torch in binaries.packages.iter_mut().filter(|package| package.name == "torch" && lacks_some) {
+            torch.fault.take_if(|fault| {
+                matches!(fault.kind, FaultKind::MissingCudaLibrary | FaultKind::OldCudaLibrary)
+            });
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! The `plan` of the JSON report.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::report::Report;
+
+/// Under `fix`: the changes that clear the errors.
+#[derive(Serialize, JsonSchema)]
+pub struct Plan {
+    steps: Vec<Step>,
+    /// The facts that they change, as `--assume` takes them.
+    after: BTreeMap<String, String>,
+    /// The titles of the errors that no plan clears.
+    remaining: Vec<String>,
+    /// Under `fix --apply`. The findings are then those after it.
+    applied: Option<Applied>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Step {
+    #[schemars(extend("enum" = ["variable", "package", "toolkit", "compiler", "driver"]))]
+    kind: String,
+    description: String,
+    /// Lines for a POSIX shell.
+    commands: Vec<String>,
+    /// Why `--apply` leaves it to the user.
+    by_hand: Option<&'static str>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Applied {
+    /// The titles of the errors before it.
+    before: Vec<String>,
+    changed: Vec<String>,
+    /// Why it did not get to the end.
+    stopped: Option<String>,
+    /// The script that puts everything back.
+    undo: Option<String>,
+    /// Variables that the user must still set. Null removes one.
+    env: BTreeMap<String, Option<String>>,
+    /// Kernels ran and were right, and no error is left.
+    confirmed: bool,
+}
+
+impl Plan {
+    pub fn of(report: &Report) -> Self {
+        let plan = report.plan.clone().unwrap_or_default();
+        let steps = plan.steps.into_iter().map(|step| Step {
+            kind: step.kind.to_string(),
+            commands: step.lines(),
+            description: step.description,
+            by_hand: step.by_hand,
+        });
+        let applied = report.repair.clone().map(|repair| Applied {
+            before: repair.before,
+            changed: repair.changed,
+            stopped: repair.stopped,
+            undo: repair.undo.map(|path| path.display().to_string()),
+            env: repair.variables.into_iter().collect(),
+            confirmed: repair.is_confirmed,
+        });
+        Self { steps: steps.collect(), after: plan.after, remaining: plan.remaining, applied }
+    }
+}
