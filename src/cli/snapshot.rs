@@ -12,7 +12,7 @@ use super::session::Session;
 use crate::cluster::{self, lines};
 use crate::facts::snapshot::{Node, Snapshot};
 use crate::host::Host;
-use crate::probe::Depth;
+use crate::probe::{self, Depth};
 use crate::selftest::Kernels;
 
 #[derive(clap::Args)]
@@ -93,6 +93,7 @@ fn take(options: &Options, args: &Args, here: Node) -> Result<Snapshot> {
     if args.self_test && self_tests.is_empty() {
         self_tests = session.self_test(Kernels::Embedded, false)?.results;
     }
+    probe::make_printable(&mut session.machine);
     let origin = if session.is_probed() && options.assume.is_empty() { "captured" } else { "constructed" };
     let node = session.recording.node.take().unwrap_or(here);
     Ok(Snapshot { node: Some(node), self_tests, ..Snapshot::new(session.machine, origin) })

@@ -1,9 +1,11 @@
 //! Reading files on a machine where any of them may be missing, huge or a FIFO.
 
-use std::fs::{self, File};
+use std::ffi::OsStr;
+use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, bail};
 
@@ -11,6 +13,8 @@ use crate::formats::text;
 
 /// For files that are read whole. The largest real ones are a few megabytes.
 const MAX_BYTES: u64 = 64 << 20;
+/// A shell opens both ends of a named pipe at about the same time, however late the data comes.
+const PIPE_PATIENCE: Duration = Duration::from_secs(5);
 
 pub fn open_regular(path: &Path) -> io::Result<File> {
     let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
@@ -36,7 +40,41 @@ pub fn read_text(path: impl AsRef<Path>) -> Option<String> {
 
 /// A file that the user named. It may be a pipe, or `-` for standard input.
 pub fn open_user_file(path: &Path) -> io::Result<Box<dyn Read>> {
-    Ok(if path.as_os_str() == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) })
+    open_user_file_within(path, PIPE_PATIENCE)
+}
+
+/// The same, for a caller that knows how long a named pipe's writer may take to turn up.
+pub fn open_user_file_within(path: &Path, patience: Duration) -> io::Result<Box<dyn Read>> {
+    if path.as_os_str() == "-" {
+        return Ok(Box::new(io::stdin()));
+    }
+    Ok(Box::new(open_within(File::options().read(true), path, patience)?))
+}
+
+/// For a file that the user named to be written, which may be a pipe too.
+pub fn open_user_output(options: &OpenOptions, path: &Path) -> io::Result<File> {
+    open_within(options, path, PIPE_PATIENCE)
+}
+
+/// Opening a named pipe blocks until its other end is opened, so a thread does it, and may be abandoned.
+fn open_within(options: &OpenOptions, path: &Path, patience: Duration) -> io::Result<File> {
+    if !path.metadata().is_ok_and(|status| status.file_type().is_fifo()) {
+        return options.open(path);
+    }
+    let (sender, opened) = std::sync::mpsc::channel();
+    let (options, path) = (options.clone(), path.to_owned());
+    std::thread::spawn(move || sender.send(options.open(path)));
+    opened.recv_timeout(patience).unwrap_or_else(|_| {
+        let seconds = patience.as_secs();
+        Err(io::Error::other(format!(
+            "it is a named pipe, and nothing opened its other end within {seconds} s"
+        )))
+    })
+}
+
+/// Past `ulimit -f`, a write then fails as on a full disk, instead of killing us.
+pub fn survive_size_limit() {
+    let _ = signal_hook::flag::register(libc::SIGXFSZ, Default::default());
 }
 
 /// The whole of such a file, however an editor saved it.
@@ -78,6 +116,21 @@ pub fn real(path: &Path) -> PathBuf {
 /// The path as JSON can hold it.
 pub fn printable(path: &Path) -> PathBuf {
     path.to_string_lossy().into_owned().into()
+}
+
+/// The file that a printable path stands for: each name that lost bytes is looked up in its folder.
+pub fn on_disk(path: impl Into<PathBuf>) -> PathBuf {
+    let is_lossy =
+        |text: &OsStr| text.to_str().is_some_and(|text| text.contains(char::REPLACEMENT_CHARACTER));
+    let path = path.into();
+    if !is_lossy(path.as_os_str()) {
+        return path;
+    }
+    path.iter().fold(PathBuf::new(), |folder, part| {
+        let entries = if is_lossy(part) { list(Path::new(".").join(&folder)) } else { Vec::new() };
+        let mut names = entries.iter().filter_map(|entry| entry.file_name());
+        folder.join(names.find(|name| name.to_string_lossy() == part.to_string_lossy()).unwrap_or(part))
+    })
 }
 
 /// The path with its folder resolved, so without `..`, but under its own name.

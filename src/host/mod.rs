@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 /// Puts `/proc`, `/sys`, `/dev`, `/opt` and `/usr` under another folder, so that tests can stage a machine.
@@ -22,9 +22,23 @@ pub struct Host {
     /// How long a program or a driver call may take to answer.
     pub timeout: Duration,
     started: Instant,
-    /// What each program has answered, by its real path, the name that it was called by, and the question.
-    answers: Arc<Mutex<HashMap<Vec<OsString>, process::Output>>>,
+    answers: Arc<Mutex<HashMap<Question, Arc<OnceLock<process::Output>>>>>,
     may_run: bool,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct Question {
+    program: PathBuf,
+    real: PathBuf,
+    args: Vec<OsString>,
+}
+
+impl Question {
+    /// The same words to the same file under the same name, which is what a compiler goes by.
+    fn resembles(&self, other: &Self) -> bool {
+        (&self.real, self.program.file_name(), &self.args)
+            == (&other.real, other.program.file_name(), &other.args)
+    }
 }
 
 impl Host {
@@ -56,9 +70,11 @@ impl Host {
         self.vars.get(OsStr::new(name)).map(OsString::as_os_str)
     }
 
+    /// The value may have been made from printable paths, and programs need the real ones.
     pub fn set_var(&mut self, name: &str, value: Option<&str>) {
+        let restored = |list: &str| std::env::join_paths(list.split(':').map(files::on_disk));
         match value {
-            Some(value) => self.vars.insert(name.into(), value.into()),
+            Some(value) => self.vars.insert(name.into(), restored(value).unwrap_or_else(|_| value.into())),
             None => self.vars.remove(OsStr::new(name)),
         };
     }
@@ -80,7 +96,7 @@ impl Host {
     /// Every program of this name on `PATH`, the one that runs first.
     pub fn which_all(&self, program: impl AsRef<OsStr>) -> impl Iterator<Item = PathBuf> {
         let cwd = std::env::current_dir().unwrap_or_else(|_| "/".into());
-        let found = which::which_in_all(program.as_ref().to_owned(), self.var_path("PATH"), cwd);
+        let found = which::which_in_all(files::on_disk(program.as_ref()), self.var_path("PATH"), cwd);
         found.into_iter().flatten()
     }
 
@@ -90,7 +106,7 @@ impl Host {
 
     /// A command in this environment that answers in English.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
-        let mut command = Command::new(program);
+        let mut command = Command::new(files::on_disk(program.as_ref()));
         command.env_clear().envs(&self.vars).env("LC_MESSAGES", "C").env_remove("LANGUAGE");
         if let Some(locale) = self.var("LC_ALL") {
             command.env_remove("LC_ALL").env("LC_CTYPE", locale);
@@ -98,21 +114,21 @@ impl Host {
         command
     }
 
-    /// Asks a tool a quick question. All questions share one deadline, so hung tools do not add up.
+    /// Asks a tool a quick question, once. All questions share one deadline, so hung tools do not add up.
     pub fn ask(&self, program: &Path, args: &[impl AsRef<OsStr>]) -> process::Output {
         let left = self.timeout.saturating_sub(self.started.elapsed()).max(Duration::from_secs(1));
-        let names = [files::real(program).into(), program.file_name().unwrap_or_default().to_owned()];
-        let question: Vec<OsString> =
-            names.into_iter().chain(args.iter().map(|arg| arg.as_ref().to_owned())).collect();
+        let args = args.iter().map(|arg| arg.as_ref().to_owned()).collect::<Vec<_>>();
+        let question =
+            Question { program: program.to_owned(), real: files::real(program), args: args.clone() };
         let answers = || self.answers.lock().unwrap_or_else(PoisonError::into_inner);
         if !self.may_run {
-            return answers()
-                .get(&question)
-                .cloned()
-                .unwrap_or(process::Output::empty(process::Ending::NotAsked));
+            let answers = answers();
+            let alike =
+                || answers.iter().find(|(asked, _)| asked.resembles(&question)).map(|(_, answer)| answer);
+            let earlier = answers.get(&question).or_else(alike).and_then(|answer| answer.get().cloned());
+            return earlier.unwrap_or(process::Output::empty(process::Ending::NotAsked));
         }
-        let answer = process::run(self.command(program).args(args), left);
-        answers().insert(question, answer.clone());
-        answer
+        let answer = Arc::clone(answers().entry(question).or_default());
+        answer.get_or_init(|| process::run(self.command(program).args(args), left)).clone()
     }
 }

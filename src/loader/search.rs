@@ -198,5 +198,5 @@ fn expand(entry: &str, origin: &Path) -> PathBuf {
             expanded = expanded.replace(&format!("${{{token}}}"), value).replace(&format!("${token}"), value);
         }
     }
-    expanded.into()
+    files::on_disk(expanded)
 }

@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use crate::facts::{
-    Card, CudaStart, Driver, Fact, Gpu, LibcudaKind, Machine, NodeAccess, Os, Status, Version, visibility,
+    Card, CudaStart, Driver, Fact, Gpu, LibcudaKind, Machine, NodeAccess, Os, Status, Trouble, Version,
+    visibility,
 };
 use crate::host::{Host, files};
 use crate::parallel;
@@ -41,7 +42,8 @@ pub fn probe(host: &Host, mut machine: Machine) -> Machine {
 }
 
 fn has_hung(driver: &Driver) -> bool {
-    matches!(driver.trouble(), Some(crate::facts::Trouble::Hung { .. }))
+    let statuses = [driver.nvml.clone(), driver.start_status()];
+    statuses.iter().any(|status| matches!(status.value(), Some(Status::Trouble(Trouble::Hung { .. }))))
 }
 
 /// Starting CUDA takes twice as long as `nvidia-smi`, so it is left out when every cheap sign is good.

@@ -15,6 +15,7 @@ mod toolkit;
 mod torch;
 
 use std::path::Path;
+use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::thread::scope;
 
 use anyhow::Result;
@@ -24,8 +25,12 @@ pub use chosen::{STEERING, software_chosen_by};
 pub use driver::record_start;
 pub use tool_environment::left_out as without_own_environment;
 
-use crate::facts::{Environment, Machine};
-use crate::host::Host;
+use crate::facts::{Environment, Fact, Machine};
+use crate::host::{Host, files};
+use crate::parallel;
+
+/// The software is usually probed well within this share of the deadline.
+const PATIENCE_SHARE: u32 = 10;
 
 #[derive(Clone, Copy)]
 pub struct Options<'a> {
@@ -55,10 +60,39 @@ pub fn machine(host: &Host, options: Options) -> Result<Machine> {
     }
     let (hardware, software) = scope(|threads| {
         let hardware = threads.spawn(|| driver::probe(host, bare.clone()));
+        let (still_probing, done) = channel::<()>();
+        let bare = &bare;
+        threads.spawn(move || {
+            if done.recv_timeout(host.timeout / PATIENCE_SHARE) == Err(RecvTimeoutError::Timeout) {
+                ask_ahead(host, bare);
+            }
+        });
         let software = software(host, options, bare.clone());
-        (crate::parallel::finish(hardware), software)
+        drop(still_probing);
+        (parallel::finish(hardware), software)
     });
     Ok(Machine { driver: hardware.driver, gpus: hardware.gpus, ..software? })
+}
+
+/// Python, nvcc and the compiler are asked in turn, so one that hangs would leave the next no time, and it would be
+/// called hung too. This asks the likely ones early, and `Host` keeps their answers.
+fn ask_ahead(host: &Host, bare: &Machine) {
+    scope(|threads| {
+        threads.spawn(|| toolkit::probe(host, bare));
+        compiler::probe(host, bare, false);
+    });
+}
+
+/// The paths of the Python environment keep their bytes, as its files are read through them. JSON cannot hold that.
+pub fn make_printable(machine: &mut Machine) {
+    let mut paths = Vec::from_iter(machine.packages.installed.iter_mut().flat_map(|it| &mut it.metadata));
+    if let Fact::Known { value: python, .. } = &mut machine.python {
+        paths.extend(python.search_path.iter_mut().chain(&mut python.executable).chain(&mut python.prefix));
+    }
+    if let Fact::Known { value: torch, .. } = &mut machine.torch {
+        paths.extend(&mut torch.path);
+    }
+    paths.into_iter().for_each(|path| *path = files::printable(path));
 }
 
 fn software(host: &Host, options: Options, mut machine: Machine) -> Result<Machine> {
@@ -74,7 +108,7 @@ fn software(host: &Host, options: Options, mut machine: Machine) -> Result<Machi
         let compilers =
             threads.spawn(|| compiler::probe(host, &so_far, options.depth == Depth::Alternatives));
         binaries::probe(host, &mut machine);
-        crate::parallel::finish(compilers)
+        parallel::finish(compilers)
     });
     Ok(machine)
 }

@@ -9,7 +9,8 @@ use crate::host::files;
 pub fn probe(python: &Fact<Python>) -> Packages {
     let folders = python.value().into_iter().flat_map(|python| &python.search_path);
     let installed = folders.flat_map(files::list).filter_map(|entry| distribution(&entry)).collect();
-    Packages { installed, complete: !python.is_unknown(), ..Packages::default() }
+    let runs = python.value().is_none_or(|python| !python.version.is_absent());
+    Packages { installed, complete: !python.is_unknown() && runs, ..Packages::default() }
 }
 
 fn distribution(entry: &Path) -> Option<Package> {
@@ -43,7 +44,7 @@ fn distribution(entry: &Path) -> Option<Package> {
     Some(Package {
         version: tagged.flatten().unwrap_or(version),
         name,
-        metadata: Some(files::printable(entry)),
+        metadata: Some(entry.to_owned()),
         requires: Vec::new(),
     })
 }

@@ -10,6 +10,7 @@ use anyhow::{Result, bail};
 
 use crate::facts::{Fact, Python, PythonKind, Version};
 use crate::formats::{elf, text};
+use crate::host::process::Ending;
 use crate::host::{Host, files};
 
 const NAMES: [&str; 2] = ["python", "python3"];
@@ -29,9 +30,17 @@ pub fn probe(host: &Host, given: Option<&Path>) -> Result<Fact<Python>> {
     let python = match (found, given) {
         (Some(program), _) => {
             let program = std::path::absolute(&program).unwrap_or(program);
-            let python =
-                describe(host, &program).or_else(|| describe(host, &behind_wrapper(host, &program)?));
-            python.ok_or(format!("no Python installation was found behind {}", program.display()))
+            match describe(host, &program).map_or_else(|| behind_wrapper(host, &program), |it| Ok(Some(it))) {
+                Ok(python) => {
+                    python.ok_or(format!("no Python installation was found behind {}", program.display()))
+                }
+                Err(failure) if given.is_some() => Err(format!("it does not run: {failure}")),
+                Err(failure) => Ok(Python {
+                    version: Fact::absent(format!("{}: {failure}", program.display())),
+                    executable: Some(program),
+                    ..Python::default()
+                }),
+            }
         }
         (None, Some(_)) => Err("there is no Python there".to_owned()),
         (None, None) => return Ok(Fact::absent("no python or python3 on PATH")),
@@ -43,12 +52,16 @@ pub fn probe(host: &Host, given: Option<&Path>) -> Result<Fact<Python>> {
     }
 }
 
-/// The interpreter that a shim starts. pyenv's shims are slow, so its choice is read from its files.
-fn behind_wrapper(host: &Host, wrapper: &Path) -> Option<PathBuf> {
-    pyenv_choice(host, wrapper).or_else(|| {
-        let answer = host.ask(wrapper, &["-E", "-S", "-c", "import sys; print(sys.executable)"]);
-        answer.stdout.lines().last().filter(|_| answer.succeeded()).map(PathBuf::from)
-    })
+/// The Python that a shim starts, or how the shim failed. pyenv's are slow, so its choice is read from its files.
+fn behind_wrapper(host: &Host, wrapper: &Path) -> Result<Option<Python>, String> {
+    if let Some(chosen) = pyenv_choice(host, wrapper) {
+        return Ok(describe(host, &chosen));
+    }
+    let answer = host.ask(wrapper, &["-E", "-S", "-c", "import sys; print(sys.executable)"]);
+    if !answer.succeeded() && answer.ending != Ending::NotAsked {
+        return Err(answer.complaint());
+    }
+    Ok(answer.stdout.lines().last().and_then(|line| describe(host, &files::on_disk(line))))
 }
 
 fn pyenv_choice(host: &Host, shim: &Path) -> Option<PathBuf> {
@@ -114,10 +127,10 @@ fn describe(host: &Host, executable: &Path) -> Option<Python> {
     let version =
         from_header.or(configured).or_else(|| stdlib_name.trim_start_matches("python").parse().ok());
     Some(Python {
-        executable: Some(files::printable(executable)),
+        executable: Some(executable.to_owned()),
         version: Fact::stated(version, "its installation"),
         kind,
-        prefix: Some(files::printable(&prefix)),
+        prefix: Some(prefix),
         search_path: search_path(host, &sites),
     })
 }
@@ -178,10 +191,7 @@ fn search_path(host: &Host, sites: &[PathBuf]) -> Vec<PathBuf> {
     sites.iter().for_each(|site| add_site(site, &mut folders, &mut read));
     let mut seen = HashSet::new();
     let folders = folders.iter().filter_map(|folder| std::path::absolute(folder).ok());
-    folders
-        .filter(|folder| folder.is_dir() && seen.insert(files::real(folder)))
-        .map(|folder| files::printable(&folder))
-        .collect()
+    folders.filter(|folder| folder.is_dir() && seen.insert(files::real(folder))).collect()
 }
 
 /// What `site.addsitedir` does, but once for each folder, so that a cycle ends.

@@ -18,6 +18,7 @@ pub fn probe(machine: &Machine) -> Fact<Torch> {
         None if machine.packages.get("torch").is_some() => {
             Fact::unknown("its metadata is there, its files are not")
         }
+        None if python.version.is_absent() => Fact::unknown("Python does not run"),
         None => Fact::absent("not installed"),
     })
 }
@@ -41,7 +42,7 @@ fn read(root: &Path) -> Fact<Torch> {
     let builder = files::read_text(root.join(BUILDER)).unwrap_or_default();
     let from_tables = Torch::assumed(version.clone(), Some(std::env::consts::ARCH));
     let torch = Torch {
-        path: Some(files::printable(root)),
+        path: Some(root.to_owned()),
         cuda,
         archs: archs
             .or_else(|| Fact::stated(archs_in_library(root), "libtorch_cuda.so"))

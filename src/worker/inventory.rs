@@ -21,7 +21,7 @@ pub fn libcuda(nodes: &[PathBuf]) {
     Event::Libcuda(library).send();
     for path in nodes {
         Event::Calling(format!("opening {}", path.display())).send();
-        Event::Node(DeviceNode { path: path.clone(), access: access(path) }).send();
+        Event::Node(DeviceNode { path: files::printable(path), access: access(path) }).send();
     }
 }
 

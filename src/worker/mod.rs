@@ -13,6 +13,8 @@ mod protocol;
 mod trials;
 
 use std::ffi::CStr;
+use std::fs::File;
+use std::os::fd::AsFd;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -40,6 +42,10 @@ pub fn serve(job: &str) -> ExitCode {
     // A crash is reported; it should not also leave a core file.
     let no_core = rustix::process::Rlimit { current: Some(0), maximum: Some(0) };
     let _ = rustix::process::setrlimit(rustix::process::Resource::Core, no_core);
+    // A parent that is killed outright cannot end a worker that hangs, and may be holding a GPU.
+    let _ = rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL));
+    let Ok(channel) = take_standard_output() else { return ExitCode::from(2) };
+    protocol::report_to(channel);
     match job {
         Job::Nvml => nvml::survey(),
         Job::Libcuda { nodes } => inventory::libcuda(&nodes),
@@ -50,6 +56,14 @@ pub fn serve(job: &str) -> ExitCode {
     Event::Done.send();
     // SAFETY: all output is flushed. Skipping the driver's exit handlers saves time and cannot hang.
     unsafe { libc::_exit(0) }
+}
+
+/// What a library prints then goes to standard error, where no flood of it can crowd out our events.
+fn take_standard_output() -> std::io::Result<File> {
+    let channel = std::io::stdout().as_fd().try_clone_to_owned()?;
+    // SAFETY: both descriptors are open, and nothing has been written to either.
+    unsafe { libc::dup2(libc::STDERR_FILENO, libc::STDOUT_FILENO) };
+    Ok(channel.into())
 }
 
 /// The C library of this machine.

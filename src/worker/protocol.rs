@@ -1,9 +1,13 @@
 //! What the parent asks of the worker, and what the worker reports back, one line at a time.
 
+use std::ffi::OsString;
+use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
+use serde_with::{As, FromInto};
 
 use crate::facts::{CudaStart, DeviceNode, Fact, Gpu, Libcuda, Status, Trouble, Version};
 use crate::host::process::{Ending, Output};
@@ -12,11 +16,21 @@ use crate::selftest::{Outcome, SelfTest};
 /// Sets our lines apart from anything that a driver library prints.
 pub const MARKER: &str = "@gpudoctor ";
 
+/// A path as its bytes, which need not be UTF-8.
+type AnyPath = FromInto<OsString>;
+
+static CHANNEL: OnceLock<File> = OnceLock::new();
+
+pub(super) fn report_to(channel: File) {
+    CHANNEL.get_or_init(|| channel);
+}
+
 #[derive(Serialize, Deserialize)]
 pub enum Job {
     Nvml,
     /// Loads `libcuda` and opens the device files, without starting CUDA.
     Libcuda {
+        #[serde(with = "As::<Vec<AnyPath>>")]
         nodes: Vec<PathBuf>,
     },
     Start,
@@ -59,13 +73,14 @@ pub struct LinkJob {
 pub enum LinkTest {
     PeerCopy,
     /// Through this NCCL.
-    AllReduce(PathBuf),
+    AllReduce(#[serde(with = "As::<AnyPath>")] PathBuf),
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Trial {
     pub test: SelfTest,
     /// A kernel's compiled image (none means the embedded PTX), or cuBLAS after what it needs.
+    #[serde(with = "As::<Vec<AnyPath>>")]
     pub files: Vec<PathBuf>,
 }
 
@@ -87,8 +102,10 @@ pub enum Event {
 impl Event {
     pub fn send(&self) {
         let line = format!("\n{MARKER}{}\n", serde_json::to_string(self).unwrap_or_default());
-        // If the parent has gone there is nobody to tell.
-        let _ = std::io::stdout().write_all(line.as_bytes());
+        if CHANNEL.get().is_some_and(|mut channel| channel.write_all(line.as_bytes()).is_err()) {
+            // The parent has gone, and with it the deadline.
+            std::process::exit(2);
+        }
     }
 }
 

@@ -1,6 +1,8 @@
 //! The extensions that this environment's torch has compiled on demand, and the locks left among them.
 
-use std::path::{Path, PathBuf};
+use std::cell::LazyCell;
+use std::collections::HashSet;
+use std::path::PathBuf;
 
 use crate::facts::{Binary, Lock, Machine, NativePackage, PackageKind, Torch};
 use crate::host::{Host, files};
@@ -23,10 +25,7 @@ pub fn probe(host: &Host, machine: &Machine) -> (Vec<NativePackage>, Vec<Lock>) 
             ..NativePackage::default()
         })
     };
-    (
-        builds.iter().filter_map(extension).collect(),
-        builds.iter().filter_map(|build| abandoned_lock(build)).collect(),
-    )
+    (builds.iter().filter_map(extension).collect(), abandoned_locks(&builds))
 }
 
 /// Other Pythons and CUDA builds have folders of their own, which this torch never opens.
@@ -47,12 +46,17 @@ fn folder(host: &Host, machine: &Machine, torch: &Torch) -> Option<PathBuf> {
 }
 
 /// A builder keeps its lock open. One on another machine cannot be seen, so the lock's age is kept too.
-fn abandoned_lock(build: &Path) -> Option<Lock> {
-    let lock = build.join("lock").canonicalize().ok()?;
-    let mut open_files = files::list("/proc").into_iter().flat_map(|process| files::list(process.join("fd")));
-    if open_files.any(|descriptor| descriptor.read_link().is_ok_and(|target| target == lock)) {
-        return None;
-    }
-    let idle = lock.metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default();
-    Some(Lock { path: files::printable(&build.join("lock")), idle_minutes: idle.as_secs() / 60 })
+fn abandoned_locks(builds: &[PathBuf]) -> Vec<Lock> {
+    let open = LazyCell::new(open_files);
+    let abandoned = |build: &PathBuf| {
+        let lock = build.join("lock").canonicalize().ok().filter(|lock| !open.contains(lock))?;
+        let idle = lock.metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default();
+        Some(Lock { path: files::printable(&build.join("lock")), idle_minutes: idle.as_secs() / 60 })
+    };
+    builds.iter().filter_map(abandoned).collect()
+}
+
+fn open_files() -> HashSet<PathBuf> {
+    let descriptors = files::list("/proc").into_iter().flat_map(|process| files::list(process.join("fd")));
+    descriptors.filter_map(|descriptor| descriptor.read_link().ok()).collect()
 }

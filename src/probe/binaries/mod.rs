@@ -58,10 +58,11 @@ fn scan(host: &Host, machine: &mut Machine, python: &Python, loader: &Loader) ->
                 .push((file, error.as_ref().map_or("it cannot be opened".to_owned(), ElfError::to_string))),
         }
     }
-    let (mut packages, overwritten_by) = {
-        let owners = Owners::new(&machine.packages);
-        (group(&owners, &relevant), owners.overwritten_by(&machine.packages, &found))
-    };
+    // A copy, so that each RECORD is read once although the requirements are filled in meanwhile.
+    let installed = machine.packages.clone();
+    let owners = Owners::new(&installed);
+    let mut packages = group(&owners, &relevant);
+    let overwritten_by = owners.overwritten_by(&installed, &found);
     super::packages::read_requirements(machine, |name| packages.iter().any(|package| package.name == name));
 
     let machine = &*machine;
@@ -73,7 +74,6 @@ fn scan(host: &Host, machine: &mut Machine, python: &Python, loader: &Loader) ->
         ..NativePackage::default()
     });
     packages.splice(0..0, torch);
-    let owners = Owners::new(&machine.packages);
     let importer = Importer::new(machine, loader, &owners, &found);
     let judged = parallel::map(&packages, |package| {
         let mut package = package.clone();
