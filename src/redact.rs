@@ -24,6 +24,15 @@ impl Redactor {
         Self { names: Some(Names::of_this_machine()) }
     }
 
+    pub fn replaces_names(&self) -> bool {
+        self.names.is_some()
+    }
+
+    /// What to call a host, here and wherever else it is named.
+    pub fn host(&mut self, host: &str) -> String {
+        self.names.as_mut().map_or_else(|| host.to_owned(), |names| names.learn_host(host))
+    }
+
     /// Notes the names that a text gives away, to replace them where nothing marks them as names.
     pub fn learn(&mut self, text: &str) {
         if let Some(names) = &mut self.names {
@@ -73,6 +82,9 @@ fn rename_node(node: &mut Value, names: &mut Names) {
         if let Some(Value::String(host)) = node.get_mut(field) {
             *host = names.learn_host(host);
         }
+    }
+    if let Some(Value::String(job)) = node.get_mut("job") {
+        *job = names::job_pseudonym(job);
     }
     // A range such as `n[001-128]` has no form in pseudonyms. The count of nodes stays.
     if let Some(list) = node.get_mut("node_list") {

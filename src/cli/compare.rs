@@ -43,6 +43,11 @@ pub fn run(options: &Options, args: &Args) -> Result<Reply> {
         silence: Duration::from_secs(args.wait.map_or(options.timeout * TIMEOUTS_OF_SILENCE, u64::from)),
         linger: Duration::from_secs(options.timeout),
     };
-    let census = Census::take(&args.files, &judge, patience, args.expect.map(|count| count as usize))?;
-    Ok(options.reply(&cluster::report(census, &judge)))
+    let mut redactor = options.redactor();
+    let expected = args.expect.map(|count| count as usize);
+    let census = Census::take(&args.files, &judge, patience, expected, &mut redactor)?;
+    let mut report = cluster::report(census, &judge, &redactor);
+    // This redactor has read the snapshots, which mark names as such in places that the report does not show.
+    report.scrub(&mut redactor);
+    Ok(options.reply(&report))
 }

@@ -14,6 +14,7 @@ use super::source::{self, Patience};
 use crate::facts::snapshot::Node;
 use crate::host::files;
 use crate::parallel;
+use crate::redact::Redactor;
 
 /// Arrivals are judged side by side, this many bytes of them at a time.
 const BATCH_BYTES: usize = 4 << 20;
@@ -69,6 +70,7 @@ impl Census {
         judge: &Judge,
         patience: Patience,
         expected: Option<usize>,
+        redactor: &mut Redactor,
     ) -> Result<Self> {
         let files_named = paths.iter().filter(|path| path.is_file()).count();
         let mut census = Self { expected, files_named, ..Self::default() };
@@ -79,29 +81,60 @@ impl Census {
                 bytes += arrival.size();
                 batch.push((file.clone(), arrival));
                 if bytes > BATCH_BYTES {
-                    census.admit(judge, std::mem::take(&mut batch));
+                    census.admit(judge, redactor, std::mem::take(&mut batch));
                     bytes = 0;
                 }
             });
             census.noise.merge(reading.noise);
             census.silent.extend(reading.silence.map(|silence| (file, silence)));
         }
-        census.admit(judge, batch);
+        census.admit(judge, redactor, batch);
         census.blame_silence();
         census.require_a_snapshot()?;
+        if redactor.replaces_names() {
+            census.anonymise(redactor);
+        }
         census.name_members();
         Ok(census)
     }
 
-    fn admit(&mut self, judge: &Judge, batch: Vec<(String, Arrival)>) {
+    fn admit(&mut self, judge: &Judge, redactor: &mut Redactor, batch: Vec<(String, Arrival)>) {
         let judged = parallel::map(&batch, |(_, arrival)| {
             let (node, snapshot) = arrival.open();
-            (node, snapshot.map(|snapshot| judge.judge(snapshot)))
+            let to_learn = snapshot.as_ref().ok().filter(|_| redactor.replaces_names());
+            let text = to_learn.and_then(|snapshot| serde_json::to_string(snapshot).ok());
+            (node, text, snapshot.map(|snapshot| judge.judge(snapshot)))
         });
-        batch
-            .into_iter()
-            .zip(judged)
-            .for_each(|((file, _), (node, outcome))| self.enrol(file, node, outcome));
+        for ((file, _), (node, text, outcome)) in batch.into_iter().zip(judged) {
+            text.iter().for_each(|text| redactor.learn(text));
+            self.enrol(file, node, outcome);
+        }
+    }
+
+    /// Done before names are joined into ranges, where no pattern could find them again.
+    fn anonymise(&mut self, redactor: &mut Redactor) {
+        for node in self.members.iter_mut().flat_map(|member| &mut member.node) {
+            (node.name, node.host) = (redactor.host(&node.name), redactor.host(&node.host));
+        }
+        for list in self.node_lists.values_mut() {
+            let names = hostlist::expand(list).unwrap_or_default();
+            *list = crate::facts::join(names.iter().map(|name| redactor.host(name)).collect::<Vec<_>>(), ",");
+        }
+        // A file is often named after its node, and a launcher's stray lines name nodes that sent nothing else.
+        let mut numbers = HashMap::new();
+        let of_members = self.members.iter_mut().map(|member| &mut member.file);
+        for file in of_members.chain(self.silent.iter_mut().map(|(file, _)| file)) {
+            if *file != "standard input" {
+                let next = numbers.len() + 1;
+                *file = format!("file-{}", numbers.entry(file.clone()).or_insert(next));
+            }
+        }
+        self.noise.first.clear();
+        for outcome in self.members.iter_mut().flat_map(|member| member.ranks.values_mut()) {
+            if let Err(Fault::Unreadable(reason)) = outcome {
+                reason.truncate(reason.find(", and starts: ").unwrap_or(reason.len()));
+            }
+        }
     }
 
     fn enrol(&mut self, file: String, mut node: Option<Node>, outcome: Result<Judgement, Fault>) {

@@ -6,6 +6,7 @@ use serde::Serialize;
 use super::traits::Area;
 use super::{counted, first_few, hostlist};
 use crate::facts::join;
+use crate::redact::without_secrets;
 
 #[derive(Clone, Default, Serialize, JsonSchema)]
 pub struct Overview {
@@ -21,6 +22,25 @@ pub struct Overview {
     /// For two snapshots.
     pub change: Option<Change>,
     pub noise: Noise,
+}
+
+impl Overview {
+    /// Every text that can come from a node or the user.
+    pub fn texts(&mut self) -> Vec<&mut String> {
+        let Self { groups, odd, missing, broken, affected, change, noise } = self;
+        let mut texts: Vec<&mut String> = groups.iter_mut().flatten().collect();
+        for Oddity { nodes, differences } in odd {
+            texts.extend(nodes);
+            for Difference { what, value, usual, .. } in differences {
+                texts.extend(value.iter_mut().chain(usual).chain([what]));
+            }
+        }
+        texts.extend(broken.iter_mut().flat_map(|it| [&mut it.node, &mut it.file, &mut it.reason]));
+        texts.extend(affected.iter_mut().flat_map(|it| it.nodes.iter_mut().chain([&mut it.title])));
+        texts.extend(change.iter_mut().flat_map(|it| [&mut it.before, &mut it.after]));
+        texts.extend(missing.among.iter_mut().chain(&mut noise.first));
+        texts
+    }
 }
 
 #[derive(Clone, Serialize, JsonSchema)]
@@ -83,18 +103,17 @@ impl Noise {
     const KEPT: usize = 20;
 
     pub(super) fn add(&mut self, text: &[u8]) {
-        const SHOWN_BYTES: usize = 160;
+        const SHOWN: usize = 160;
+        /// Enough to see the whole of a secret that starts in what is shown.
+        const SCRUBBED_BYTES: usize = 4096;
         // An array of snapshots leaves only its punctuation.
         let is_worth_telling = |line: &&[u8]| line.iter().any(u8::is_ascii_alphanumeric);
         for line in text.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii).filter(is_worth_telling) {
             self.lines += 1;
             if self.first.len() < Self::KEPT {
-                let start = &line[..line.len().min(SHOWN_BYTES)];
-                self.first.push(if start.contains(&0) {
-                    "(binary data)".into()
-                } else {
-                    String::from_utf8_lossy(start).into()
-                });
+                let start = String::from_utf8_lossy(&line[..line.len().min(SCRUBBED_BYTES)]);
+                let shown: String = without_secrets(&start).chars().take(SHOWN).collect();
+                self.first.push(if shown.contains('\0') { "(binary data)".into() } else { shown });
             }
         }
     }

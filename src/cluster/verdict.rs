@@ -10,6 +10,7 @@ use super::judge::Judge;
 use super::overview::{Broken, Change, Oddity, Overview};
 use super::{counted, first_few, hostlist, self_tests};
 use crate::facts::{Machine, join, listed};
+use crate::redact::Redactor;
 use crate::report::{Report, Row};
 use crate::rules::{Case, Finding, Intent};
 
@@ -21,6 +22,7 @@ const HEADLINE: [&str; 5] = ["GPUs", "driver", "toolkit", "Python", "torch"];
 
 struct Draft<'a> {
     judge: &'a Judge<'a>,
+    redactor: &'a Redactor,
     rules: ClusterRules,
     rows: Vec<Row>,
     findings: Vec<Finding>,
@@ -28,11 +30,18 @@ struct Draft<'a> {
     overview: Overview,
 }
 
-pub fn report(mut census: Census, judge: &Judge) -> Report {
+pub fn report(mut census: Census, judge: &Judge, redactor: &Redactor) -> Report {
     let overview = Overview { noise: std::mem::take(&mut census.noise), ..Overview::default() };
     let rules = ClusterRules::of(judge.database);
-    let mut draft =
-        Draft { judge, rules, rows: Vec::new(), findings: Vec::new(), unchecked: Vec::new(), overview };
+    let mut draft = Draft {
+        judge,
+        redactor,
+        rules,
+        rows: Vec::new(),
+        findings: Vec::new(),
+        unchecked: Vec::new(),
+        overview,
+    };
     let mut members: Vec<&Member> = census.members.iter().collect();
     if let Some((before, after)) = pair(&census) {
         // What was wrong with a machine yesterday is not wrong with it today.
@@ -71,6 +80,11 @@ impl Draft<'_> {
 
     fn compare(&mut self, groups: Vec<Group>) {
         self.overview.odd = differences::oddities(&groups, &self.judge.catalogue());
+        // Before a value is cut short or split, which could leave a part of a secret that no pattern knows.
+        let differences = self.overview.odd.iter_mut().flat_map(|oddity| &mut oddity.differences);
+        for value in differences.flat_map(|it| it.value.iter_mut().chain(&mut it.usual)) {
+            *value = self.redactor.scrub(value);
+        }
         self.overview.groups = groups.into_iter().map(|group| group.nodes).collect();
     }
 
@@ -199,9 +213,10 @@ impl Draft<'_> {
 
     /// `members` are those whose findings count.
     fn finish(mut self, members: &[&Member], census: &Census) -> Report {
-        if let Some(first) = self.overview.noise.first.first() {
+        if self.overview.noise.lines > 0 {
             let lines = counted(self.overview.noise.lines, "line");
-            self.row("Noise", format!("{lines} outside any snapshot, first: {first}"));
+            let first = self.overview.noise.first.first().map(|line| format!(", first: {line}"));
+            self.row("Noise", format!("{lines} outside any snapshot{}", first.unwrap_or_default()));
         }
         let (mut findings, affected) = findings::of_nodes(members);
         self.overview.affected = affected;

@@ -31,7 +31,7 @@ static USER: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
-/// Shell prompts, and the lines of NCCL, torchrun, Slurm and Open MPI.
+/// Shell prompts, and the lines of NCCL, torchrun, Slurm, Open MPI and our own replays.
 static HOST: LazyLock<Regex> = LazyLock::new(|| {
     compile(
         &r#"(?x) \w@(NAME)(?::\x20?[~/]|\x20[^\s\]]+\][$\#])
@@ -42,6 +42,7 @@ static HOST: LazyLock<Regex> = LazyLock::new(|| {
         | \bsrun:\x20error:\x20(NAME):\x20task
         | \b(?:STEP|JOB)\x20[0-9.]+\x20ON\x20(NAME)
         | \b(?:on\x20(?:node|host)|connect\x20to)\x20([A-Za-z][A-Za-z_-]*[0-9.][\w.-]*\w)
+        | \bsnapshot\x20was\x20taken\x20on\x20(NAME)
         | (?:tcp://|\[)(NAME)\]?:[0-9]{4,5}\b"#
             .replace("NAME", r"[A-Za-z0-9](?:[A-Za-z0-9_.-]*[A-Za-z0-9])?"),
     )
@@ -74,7 +75,10 @@ impl Names {
         let home = std::env::home_dir().and_then(|home| Some(home.file_name()?.to_str()?.to_owned()));
         variables(&["USER", "LOGNAME", "SUDO_USER"]).chain(home).for_each(|user| names.learn_user(&user));
         let own = rustix::system::uname().nodename().to_string_lossy().into_owned();
-        for host in variables(&["HOSTNAME", "SLURMD_NODENAME", "SLURM_SUBMIT_HOST"]).chain([own]) {
+        for host in
+            variables(&["HOSTNAME", "SLURMD_NODENAME", "SLURM_SUBMIT_HOST", "NODE_NAME", "K8S_NODE_NAME"])
+                .chain([own])
+        {
             names.learn_host(&host);
         }
         names
@@ -168,6 +172,14 @@ impl Names {
     }
 }
 
+/// Open MPI names a job after the host that started it. Slurm's numbers name nothing.
+pub fn job_pseudonym(job: &str) -> String {
+    match job.contains(char::is_alphabetic) && !is_pseudonym(job) {
+        true => format!("job-{:010x}", fingerprint(job) >> 24),
+        false => job.to_owned(),
+    }
+}
+
 /// What the one group that took part in each match holds.
 fn captured<'t>(regex: &'t Regex, text: &'t str) -> impl Iterator<Item = &'t str> {
     regex.captures_iter(text).filter_map(|found| Some(found.iter().skip(1).flatten().next()?.as_str()))
@@ -191,7 +203,7 @@ fn is_telling(name: &str) -> bool {
 fn is_pseudonym(name: &str) -> bool {
     match name.split_once('-') {
         Some(("user", number)) => number.parse::<u16>().is_ok(),
-        Some(("host", hash)) => hash.len() == 10 && hash.chars().all(|c| c.is_ascii_hexdigit()),
+        Some(("host" | "job", hash)) => hash.len() == 10 && hash.chars().all(|c| c.is_ascii_hexdigit()),
         _ => name == MARK,
     }
 }
