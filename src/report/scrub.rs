@@ -81,6 +81,7 @@ impl Report {
             as_text(&mut file.path, visit);
             texts.extend(&mut file.remark);
         }
+        texts.extend(self.cluster.iter_mut().flat_map(|cluster| cluster.texts()));
         texts.into_iter().for_each(visit);
     }
 }
