@@ -71,6 +71,7 @@ pub fn run() -> ExitCode {
     if arguments.next().is_some_and(|first| first == worker::ARGUMENT) {
         return worker::serve(&arguments.next().unwrap_or_default().to_string_lossy());
     }
+    crate::host::files::survive_size_limit();
     let mut cli = Cli::parse();
     // A panic is our own failure, and must not read as a verdict.
     let outcome = std::panic::catch_unwind(AssertUnwindSafe(|| {
