@@ -141,7 +141,10 @@ impl<'a> Pipe<'a> {
         let (sender, blocks) = sync_channel(16);
         std::thread::spawn(move || {
             let pump = || {
-                let mut pipe = BufReader::with_capacity(BLOCK_BYTES, files::open_user_file(&path)?);
+                let mut pipe = BufReader::with_capacity(
+                    BLOCK_BYTES,
+                    files::open_user_file_within(&path, Duration::MAX)?,
+                );
                 loop {
                     let block = pipe.fill_buf()?.to_vec();
                     pipe.consume(block.len());
