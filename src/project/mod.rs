@@ -43,7 +43,8 @@ impl Project {
         let Ok(here) = std::env::current_dir() else { return Ok(None) };
         for folder in here.ancestors() {
             let path = |name: &str| folder.strip_prefix(&here).unwrap_or(folder).join(name);
-            if path(OWN_FILE).is_file() {
+            // A broken link or a pipe of this name must not pass for a project without targets.
+            if path(OWN_FILE).symlink_metadata().is_ok() {
                 return Self::read(&path(OWN_FILE)).map(Some);
             }
             // Whatever is wrong with a pyproject.toml that does not mention us is not ours to report.

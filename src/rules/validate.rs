@@ -29,7 +29,11 @@ pub fn rule_files(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
     for child in files.clone().iter().filter(|child| child.is_dir() && !child.ends_with("tables")) {
         files.extend(list(child)?);
     }
-    files.retain(|file| file.extension().is_some_and(|extension| extension == "toml") && file.is_file());
+    // Editors and macOS leave hidden files beside the real ones. Any other that cannot be read is an error.
+    let is_hidden =
+        |file: &Path| file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+    files
+        .retain(|file| file.extension().is_some_and(|it| it == "toml") && !file.is_dir() && !is_hidden(file));
     files.sort();
     Ok(files)
 }
