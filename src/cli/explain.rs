@@ -47,6 +47,7 @@ pub fn run(options: &Options, args: &Args) -> Result<Reply> {
         });
         // Against a log, most of a machine is unknown as a matter of course.
         report.unchecked = command.unknown();
+        report.unchecked.extend(machine.driver.trouble().map(|trouble| format!("the GPUs, as {trouble}")));
         report
     };
     let on_its_own = judge(None);
