@@ -1,5 +1,7 @@
 //! `snapshot` under a launcher, and `compare`, on nodes constructed from the captured fixture.
 
+mod sharing;
+
 use std::io::Write;
 use std::process::Stdio;
 

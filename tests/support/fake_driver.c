@@ -1,17 +1,21 @@
 // A constructed libcuda, NVML and NCCL in one file. Variables steer it:
 //   FAKE_GPUS    "name:capability,..." with capabilities as in sm_86 (default: one H100)
-//   FAKE_FAULTS  "function=what,...", where `what` is a result code, `hang`, `crash` or `chatter`.
+//   FAKE_FAULTS  "function=what,...", where `what` is a result code, `hang`, `crash`, `chatter` or `flood`.
 //                "function@N" applies to GPU N only.
 //   FAKE_MIG, FAKE_ECC, FAKE_MODE   MIG instances, uncorrected errors, compute mode
+//   FAKE_FREE_MIB  free memory on each GPU
+//   FAKE_HOLDER  a file that stands for a card in exclusive mode: a context takes its lock
 //   FAKE_PEERS   how many of the first GPUs can reach each other (default: all)
 //   FAKE_NCCL_WARNING  what NCCL says of its last error
 //   FAKE_CORRUPT the GPU whose copies and sums arrive with one bit flipped
 // Of the kernels it computes only `launch`; the others leave their output untouched.
+#include <fcntl.h>
 #include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 static int fault(const char *function, long gpu) {
@@ -26,6 +30,7 @@ static int fault(const char *function, long gpu) {
     if (!strncmp(at, "hang", 4)) for (;;) pause();
     if (!strncmp(at, "crash", 5)) raise(SIGKILL);
     if (!strncmp(at, "chatter", 7)) printf("{\"WARNING\": no newline"), fflush(stdout);
+    if (!strncmp(at, "flood", 5)) for (int line = 0; line < 8192; ++line) printf("%01023d\n", line);
     return atoi(at);
 }
 #define ENTER(gpu) do { int code = fault(__func__, (long)(gpu)); if (code) return code; } while (0)
@@ -57,7 +62,10 @@ int nvmlDeviceGetCudaComputeCapability(long gpu, int *major, int *minor) {
     return 0;
 }
 // As in drivers before 510, there is no _v2.
-int nvmlDeviceGetMemoryInfo(long gpu, uint64_t *out) { out[0] = out[1] = 80ull << 30, out[2] = 0; return 0; }
+int nvmlDeviceGetMemoryInfo(long gpu, uint64_t *out) {
+    out[0] = 80ull << 30, out[1] = (uint64_t)number("FAKE_FREE_MIB", 80 << 10) << 20, out[2] = out[0] - out[1];
+    return 0;
+}
 int nvmlDeviceGetComputeMode(long gpu, int *out) { *out = number("FAKE_MODE", 0); return 0; }
 int nvmlDeviceGetTotalEccErrors(long gpu, int kind, int counter, uint64_t *out) { *out = number("FAKE_ECC", 0); return 0; }
 int nvmlDeviceGetMigMode(long gpu, unsigned *now, unsigned *next) { *now = *next = number("FAKE_MIG", -1) >= 0; return 0; }
@@ -87,7 +95,10 @@ int cuGetErrorString(int code, const char **out) {
     *out = code == 2 ? "out of memory" : code == 209 ? "no kernel image is available for execution on the device" : "fake error";
     return 0;
 }
-int cuGetErrorName(int code, const char **out) { *out = code == 2 ? "CUDA_ERROR_OUT_OF_MEMORY" : "CUDA_ERROR"; return 0; }
+int cuGetErrorName(int code, const char **out) {
+    *out = code == 2 ? "CUDA_ERROR_OUT_OF_MEMORY" : code == 46 ? "CUDA_ERROR_DEVICE_UNAVAILABLE" : "CUDA_ERROR";
+    return 0;
+}
 int cuDeviceGetCount(int *out) { for (*out = 0; visible(*out) >= 0;) ++*out; return 0; }
 int cuDeviceGet(int *out, int ordinal) { *out = visible(ordinal); return 0; }
 int cuDeviceGetName(char *out, int size, int gpu) { describe(gpu, out); return 0; }
@@ -96,7 +107,12 @@ int cuDeviceGetAttribute(int *out, int which, int gpu) {
     *out = which == 75 ? describe(gpu, NULL) / 10 : which == 76 ? describe(gpu, NULL) % 10 : 49152;
     return 0;
 }
-int cuDevicePrimaryCtxRetain(void **out, int gpu) { ENTER(gpu); *out = (void *)(long)gpu; return 0; }
+int cuDevicePrimaryCtxRetain(void **out, int gpu) {
+    ENTER(gpu);
+    if (getenv("FAKE_HOLDER") && flock(open(getenv("FAKE_HOLDER"), O_RDONLY), LOCK_EX | LOCK_NB)) return 46;
+    *out = (void *)(long)gpu;
+    return 0;
+}
 int cuCtxCreate_v2(long *out, unsigned flags, int gpu) { *out = current = gpu; return 0; }
 int cuCtxSetCurrent(long context) { current = context; return 0; }
 int cuCtxSynchronize(void) { ENTER(current); return 0; }

@@ -6,11 +6,13 @@ use std::sync::LazyLock;
 
 use tempfile::TempDir;
 
-use super::{Doctor, link, succeed, write, write_script};
+use super::{Doctor, link, shared_object, succeed, write, write_script};
+
+const FAKE_SOURCE: &str = include_str!("fake_driver.c");
 
 static FAKE_DRIVER: LazyLock<Vec<u8>> = LazyLock::new(|| {
     let folder = TempDir::new().unwrap();
-    write(folder.path().join("driver.c"), include_str!("fake_driver.c"));
+    write(folder.path().join("driver.c"), FAKE_SOURCE);
     succeed(
         Command::new("gcc").args(["-shared", "-fPIC", "-o", "driver.so", "driver.c"]).current_dir(&folder),
     );
@@ -46,6 +48,22 @@ impl Stage {
         stage.write("dev/nvidiactl", "").write("dev/nvidia-uvm", "");
         stage.libcuda("lib", "580.95.05").write("lib/libnvidia-ml.so.1", &*FAKE_DRIVER);
         stage
+    }
+
+    /// The same machine, in a folder whose name starts like this.
+    pub fn renamed(self, start: &std::ffi::OsStr) -> Self {
+        let folder = tempfile::Builder::new().prefix(start).tempdir().unwrap();
+        std::fs::rename(self.0.path(), folder.path()).unwrap();
+        Self(folder)
+    }
+
+    /// Makes the driver's libraries lack the functions that match these patterns.
+    pub fn without_symbols(&self, patterns: &str) -> &Self {
+        let hidden: String = patterns.split(' ').map(|pattern| format!("{pattern}; ")).collect();
+        let script = self.write("symbols", format!("{{ local: {hidden}}};")).path("symbols");
+        let library = self.path("lib/libnvidia-ml.so.1");
+        shared_object(&library, FAKE_SOURCE, &[&format!("-Wl,--version-script={}", script.display())]);
+        self.write("lib/libcuda.so.1", std::fs::read(library).unwrap())
     }
 
     pub fn path(&self, path: &str) -> PathBuf {
