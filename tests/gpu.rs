@@ -7,7 +7,7 @@ mod support;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use support::extension::{Recipe, failure};
+use support::extension::{Recipe, environment_over, failure, project};
 use support::{Doctor, Report, assert_mentions, link, text, write_script};
 use tempfile::TempDir;
 
@@ -210,4 +210,39 @@ fn recorded_self_tests_replay_and_two_snapshots_of_one_machine_are_alike() {
     }
     Doctor::bare("check --snapshot").arg(&paths[0]).report().assert_healthy().assert_all_tests("passed");
     Doctor::bare("compare").arg(folder.path()).report().assert_healthy().assert_all_tests("passed");
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn an_extension_for_another_gpu_is_named_rebuilt_and_then_runs() {
+    let (source, environment) = (project(), environment_over(Path::new("python")));
+    let python = environment.path().join("bin/python");
+    let doctor = |arguments| {
+        Doctor::here(arguments).env("VIRTUAL_ENV", environment.path()).arg("--python").arg(&python)
+    };
+    let install =
+        [python.to_str().unwrap(), "-m", "pip", "install", "--no-build-isolation", "--no-index", "."];
+    let launch = || failure(&mut Command::new(&python), "import myops; myops.launch()");
+    // Machine code for 8.0 runs on every 8.x.
+    let other = if auto().row("Targets").starts_with("sm_8") { "7.5" } else { "8.0" };
+    support::succeed(
+        Command::new(&python).args(&install[1..]).current_dir(&source).env("TORCH_CUDA_ARCH_LIST", other),
+    );
+    assert_mentions(launch().unwrap(), "no kernel image");
+    assert_mentions(&doctor("check").report().list("findings")[0]["title"], "myops");
+
+    let report =
+        doctor("build --arch auto").env("TORCH_CUDA_ARCH_LIST", other).within(&source).report_with(&install);
+    assert_mentions(&report.assert_healthy().assert_all_tests("passed").json["files"], "myops/_C");
+    assert_eq!(launch(), None);
+    doctor("check").report().assert_healthy();
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_repair_is_confirmed_by_kernels() {
+    let report = Doctor::here("fix --apply --yes --for build").env("TORCH_CUDA_ARCH_LIST", "7.5").report();
+    assert_eq!(report.assert_healthy().assert_all_tests("passed").json["plan"]["applied"]["confirmed"], true);
+    let report = Doctor::here("fix --apply --yes").env("CUDA_VISIBLE_DEVICES", "").report();
+    assert_eq!(report.assert_healthy().json["plan"]["applied"]["confirmed"], true, "{report}");
 }

@@ -4,7 +4,6 @@ use std::cmp::Ordering;
 use std::fmt;
 use std::str::FromStr;
 
-use semver::{Comparator, Op, Prerelease};
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 
 /// Up to three release numbers, and the text that they were read from.
@@ -40,8 +39,7 @@ impl Version {
 
     /// The first `count` numbers, or as many as there are.
     pub fn leading(&self, count: usize) -> Self {
-        let parts = [self.numbers.major, self.numbers.minor, self.numbers.patch];
-        Self::of(&parts[..count.min(self.precision)])
+        Self::of(&self.parts()[..count.min(self.precision)])
     }
 
     /// Major and minor.
@@ -63,20 +61,19 @@ impl Version {
     ///
     /// `None` when this version says too little: 11.4 against 11.4.1.
     pub fn against(&self, bound: &Self) -> Option<Ordering> {
-        let shared = self.precision.min(bound.precision);
-        let holds = |op| {
-            let minor = (shared > 1).then_some(bound.numbers.minor);
-            let patch = (shared > 2).then_some(bound.numbers.patch);
-            Comparator { op, major: bound.major(), minor, patch, pre: Prerelease::EMPTY }
-                .matches(&self.numbers)
-        };
-        if holds(Op::Less) {
-            Some(Ordering::Less)
-        } else if holds(Op::Greater) {
-            Some(Ordering::Greater)
-        } else {
-            (shared == bound.precision).then_some(Ordering::Equal)
+        self.against_parts(&bound.parts()[..bound.precision])
+    }
+
+    fn against_parts(&self, bound: &[u64]) -> Option<Ordering> {
+        let shared = self.precision.min(bound.len());
+        match self.parts()[..shared].cmp(&bound[..shared]) {
+            Ordering::Equal if shared < bound.len() => None,
+            order => Some(order),
         }
+    }
+
+    fn parts(&self) -> [u64; 3] {
+        [self.numbers.major, self.numbers.minor, self.numbers.patch]
     }
 
     /// Certainly older than `bound`.
@@ -96,7 +93,7 @@ impl Version {
 
     /// Certainly `bound` or newer.
     pub fn reaches(&self, bound: &[u64]) -> bool {
-        self.against(&Self::of(bound)).is_some_and(Ordering::is_ge)
+        self.against_parts(bound).is_some_and(Ordering::is_ge)
     }
 }
 

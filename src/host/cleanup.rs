@@ -6,7 +6,7 @@ use std::process::{Child, Command};
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 use tempfile::TempDir;
 
@@ -30,11 +30,20 @@ static LEFTOVERS: Mutex<Leftovers> = Mutex::new(Leftovers {
 fn leftovers() -> MutexGuard<'static, Leftovers> {
     static WATCH: Once = Once::new();
     WATCH.call_once(|| {
-        if let Ok(signals) = Signals::new([SIGINT, SIGTERM, SIGHUP]) {
+        let hang_up = (!is_under_nohup()).then_some(SIGHUP);
+        if let Ok(signals) = Signals::new([SIGINT, SIGTERM, SIGQUIT].into_iter().chain(hang_up)) {
             std::thread::spawn(move || clean_up_on(signals));
         }
     });
     LEFTOVERS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Then an hour's build must go on after the terminal has closed.
+fn is_under_nohup() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored =
+        status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    ignored.is_some_and(|mask| mask & (1 << (SIGHUP - 1)) != 0)
 }
 
 fn clean_up_on(mut signals: Signals) {

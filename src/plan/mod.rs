@@ -18,7 +18,7 @@ pub use keep::Keep;
 pub use steps::{Step, StepKind, torch_source};
 
 use crate::facts::Machine;
-use crate::rules::{Finding, Intent, Severity};
+use crate::rules::{Case, Finding, Intent, Severity};
 
 /// What to plan for.
 pub struct Problem<'a> {
@@ -70,6 +70,9 @@ impl Problem<'_> {
 
     fn after(&self, changes: &[change::Change]) -> (Machine, Intent) {
         let (mut machine, mut intent) = (self.machine.clone(), self.intent.clone());
+        // A list of targets lets a build do without a GPU. That must not pass for a cure of the driver.
+        intent.requires_gpu |= !Case::new(self.machine, self.intent, &[]).builds_blind()
+            && self.machine.gpu_list().iter().any(|gpu| gpu.capability.value().is_some());
         changes.iter().for_each(|change| change.apply(self, &mut machine, &mut intent));
         (machine, intent)
     }

@@ -1,5 +1,7 @@
 //! The changes that might clear a finding, best first. Whether one does is for the rules to say.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::Problem;
@@ -16,6 +18,8 @@ pub struct Options<'a> {
     pub problem: &'a Problem<'a>,
     /// The machine with the plan so far.
     pub case: &'a Case<'a>,
+    /// By the visible GPUs, which is all that a plan so far can change about them.
+    pub known_torches: &'a RefCell<BTreeMap<Vec<Capability>, Vec<TorchChoice>>>,
 }
 
 impl Options<'_> {
@@ -82,10 +86,11 @@ impl Options<'_> {
     }
 
     fn torches(&self) -> Vec<Change> {
-        TorchChoice::all(self.problem.machine, &self.case.capabilities())
-            .into_iter()
-            .map(Change::Torch)
-            .collect()
+        let mut known = self.known_torches.borrow_mut();
+        let choices = known
+            .entry(self.case.capabilities())
+            .or_insert_with_key(|gpus| TorchChoice::all(self.problem.machine, gpus));
+        choices.iter().cloned().map(Change::Torch).collect()
     }
 
     /// Each list keeps what works of it, and gains what serves each GPU.

@@ -36,7 +36,7 @@ pub fn cheapest(problem: &Problem) -> Vec<Change> {
         problem.blocking(problem.machine, problem.intent).into_iter().flat_map(with_symptoms).collect();
     let mut attempts = vec![Attempt::default()];
     let mut queue = BinaryHeap::from([Reverse((0, 0))]);
-    let (mut seen, mut judged) = (HashSet::new(), 0);
+    let (mut seen, mut judged, known_torches) = (HashSet::new(), 0, Default::default());
     while let Some(Reverse((_, index))) = queue.pop() {
         let attempt = std::mem::take(&mut attempts[index]);
         if judged >= MAX_JUDGED && attempt.aim.is_some() {
@@ -54,7 +54,7 @@ pub fn cheapest(problem: &Problem) -> Vec<Change> {
         }
         let case = Case::new(&machine, &intent, &[]);
         let open = |found: &Finding| {
-            let mut changes = Options { problem, case: &case }.to_clear(found);
+            let mut changes = Options { problem, case: &case, known_torches: &known_torches }.to_clear(found);
             changes.retain(|change| {
                 fits(&attempt.changes, change)
                     && !problem.keep.iter().any(|keep| keep.forbids(change, problem))

@@ -1,7 +1,7 @@
 //! Which published torch to install, and what goes with it.
 
 use crate::facts::assume::{self, Assumption};
-use crate::facts::tables::{self, TorchRelease};
+use crate::facts::tables::{self, TorchBuild, TorchRelease};
 use crate::facts::{Capability, Coverage, Fact, FaultKind, LoadFault, Machine, Version};
 
 /// Released in step with torch.
@@ -22,24 +22,23 @@ impl TorchChoice {
         if machine.system.cpu.value().is_some_and(|cpu| cpu != "x86_64") {
             return Vec::new();
         }
-        let serves = |choice: &Self| {
-            let archs = tables::torch_archs(&choice.release.version, choice.cuda).into_value();
-            archs.is_some_and(|archs| {
-                gpus.iter().all(|gpu| matches!(archs.coverage(*gpu), Coverage::MachineCode(_)))
-            })
+        let serves = |build: &TorchBuild| {
+            gpus.iter().all(|gpu| matches!(build.archs.coverage(*gpu), Coverage::MachineCode(_)))
         };
+        let builds: Vec<TorchBuild> = tables::torch_builds().filter(serves).collect();
         let requirements = machine.packages.installed.iter().flat_map(|package| &package.requires);
         let pins: Vec<Version> = requirements
             .filter(|it| it.name == "torch")
             .filter_map(|it| it.specifier.strip_prefix("==")?.parse().ok())
             .collect();
-        let builds: std::collections::BTreeSet<&Version> =
-            tables::torch_builds().map(|build| build.cuda).collect();
+        let cudas: std::collections::BTreeSet<&Version> = builds.iter().map(|build| build.cuda).collect();
         let mut choices = Vec::new();
-        for cuda in builds.into_iter().rev() {
+        for cuda in cudas.into_iter().rev() {
+            let own: Vec<_> = builds.iter().filter(|build| build.cuda == cuda).collect();
+            let exists = |choice: &Self| own.iter().any(|build| build.exists_for(&choice.release.version));
             let releases = tables::torch_releases().iter().map(|release| Self { release, cuda });
             let usable: Vec<Self> =
-                releases.filter(|choice| choice.installs_on(machine) && serves(choice)).collect();
+                releases.filter(|choice| exists(choice) && choice.installs_on(machine)).collect();
             let last_patch = |choice: &&Self| {
                 !usable.iter().any(|other| {
                     other.release.version > choice.release.version

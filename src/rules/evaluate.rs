@@ -55,7 +55,7 @@ impl Database {
                 Some(Sighting { hit: scan.hits.get(&rule.id)?, test: Some(*test) })
             });
             let sightings: Vec<Sighting> = in_log.into_iter().chain(in_tests).collect();
-            if rule.needs_log() && sightings.is_empty() {
+            if sightings.is_empty() && (rule.needs_log() || interest(rule, case).is_none()) {
                 continue;
             }
             for subject in Subject::all(case, rule.each) {

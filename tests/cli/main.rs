@@ -1,11 +1,13 @@
 //! The binary on constructed machines. These tests need only gcc.
 
 mod assumptions;
+mod building;
 mod choice;
 mod cluster;
 mod driver;
 mod explain;
 mod faults;
+mod fix;
 mod formats;
 mod hostile;
 mod launch;

@@ -1,6 +1,7 @@
 //! The binary against real toolkits, compilers and torch wheels. `scripts/test` installs them and runs these.
 
 mod build;
+mod building;
 mod environments;
 mod extensions;
 mod failing_builds;

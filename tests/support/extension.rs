@@ -65,6 +65,36 @@ impl Extension {
     }
 }
 
+/// The same extension as a project for pip, which torch's own builder compiles.
+pub fn project() -> TempDir {
+    let folder = TempDir::new().unwrap();
+    let setup = "from setuptools import setup\n\
+        from torch.utils.cpp_extension import BuildExtension, CUDAExtension\n\
+        setup(name='myops', version='1.0', packages=['myops'], cmdclass={'build_ext': BuildExtension},\n\
+        ext_modules=[CUDAExtension('myops._C', ['source.cu', 'host.cpp'])])\n";
+    write(folder.path().join("setup.py"), setup);
+    write(folder.path().join("myops/__init__.py"), "import torch\nfrom ._C import launch\n");
+    write(folder.path().join("source.cu"), include_str!("extension.cu"));
+    // Most extensions include these, in a file that the C++ compiler gets and not nvcc.
+    write(
+        folder.path().join("host.cpp"),
+        "#include <cuda_runtime.h>\n#include <cublas_v2.h>\n#include <cusparse.h>\n",
+    );
+    folder
+}
+
+/// A virtual environment that sees the packages of another Python, and installs its own.
+pub fn environment_over(python: &Path) -> TempDir {
+    let folder = TempDir::new().unwrap();
+    succeed(Command::new(python).args(["-m", "venv", "--without-pip"]).arg(folder.path()));
+    let ask = |python: &Path, script| succeed(Command::new(python).args(["-c", script]));
+    let own = ask(&folder.path().join("bin/python"), "import site; print(site.getsitepackages()[0])");
+    let theirs =
+        ask(python, "import sys; print(*(p for p in sys.path if p.endswith('-packages')), sep='\\n')");
+    write(Path::new(own.trim()).join("shared.pth"), theirs);
+    folder
+}
+
 /// What Python printed on failing, if it did.
 pub fn failure(python: &mut Command, script: &str) -> Option<String> {
     let output = python.args(["-c", script]).output().unwrap();

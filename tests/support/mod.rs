@@ -75,6 +75,12 @@ impl Doctor {
         self.arg("--format=json").arg("--").arg("sh").arg("-c").arg(command).read_report()
     }
 
+    /// The report on a command, given as words after `--`.
+    pub fn report_with(mut self, words: &[&str]) -> Report {
+        self.0.args(["--format=json", "--"]).args(words);
+        self.read_report()
+    }
+
     pub fn report(self) -> Report {
         self.arg("--format=json").read_report()
     }

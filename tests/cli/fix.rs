@@ -1,0 +1,129 @@
+//! `fix`: its plans, its script, and `--apply` with a pip that we play.
+
+use std::fs;
+use std::process::Command;
+
+use crate::support::stage::{SITE, Stage};
+use crate::support::{Doctor, Report, assert_mentions, succeed, text, write_script};
+
+fn fix(facts: &str, options: &str) -> Doctor {
+    let assumptions: String = facts.split(' ').map(|fact| format!(" --assume {fact}")).collect();
+    Doctor::bare(&format!("fix --no-probe {options}{assumptions}"))
+}
+
+fn kinds(report: &Report) -> String {
+    let steps = report.json["plan"]["steps"].as_array().unwrap();
+    steps.iter().map(|step| text(&step["kind"])).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn the_least_invasive_plan_is_chosen() {
+    let cases = [
+        ("gpu=A100 driver=550.54 pkg.torch=2.5.1+cu124", "", "", ""),
+        (
+            "gpu=3090 toolkit=11.0 pkg.torch=1.7.1+cu110 env.TORCH_CUDA_ARCH_LIST=8.6",
+            "--for build",
+            "variable",
+            "8.0",
+        ),
+        ("gpu=P100 driver=570.124 pkg.torch=2.8.0+cu128", "", "package", "2.8.0+cu126"),
+        ("gpu=A100 driver=535.104 pkg.torch=2.11.0+cu130", "", "package", "2.11.0+cu12"),
+        ("gpu=A100 driver=535.104 pkg.torch=2.11.0+cu130", "--keep torch", "driver", "580"),
+        ("gpu=A100 toolkit=11.8 pkg.torch=2.5.1+cu124", "--for build", "package", "2.5.1+cu118"),
+        ("gpu=A100 toolkit=11.8 pkg.torch=2.5.1+cu124", "--for build --keep torch", "toolkit", "12.4"),
+        ("gpu=A100 toolkit=12.4 cxx=gcc-14.2", "--for build", "compiler", "gcc-13"),
+        // A list of targets would hide the driver's error, and not cure it.
+        ("gpu=5090 driver=550.54 pkg.torch=2.6.0+cu124 toolkit=12.4", "--for build", "driver package", "570"),
+    ];
+    for (facts, options, expected, outcome) in cases {
+        let report = fix(facts, options).report();
+        assert_eq!(kinds(&report), expected, "{facts} {options}");
+        assert_mentions(&report.json["plan"]["after"], outcome);
+        assert_eq!(report.code, i32::from(!expected.is_empty()));
+    }
+}
+
+#[test]
+fn where_no_plan_exists_the_way_round_is_given() {
+    let run = fix("gpu=A5000 toolkit=11.8", "--for apex-fmha").run();
+    assert_mentions(&run.stdout, "There is no plan");
+    assert_mentions(&run.stdout, "fix:");
+    assert_eq!(run.code, 1);
+}
+
+#[test]
+fn the_script_can_be_sourced_and_stops_at_a_step_for_a_person() {
+    let script = fix(
+        "gpu=H100 toolkit=12.4 pkg.torch=2.5.1+cu124 env.TORCH_CUDA_ARCH_LIST=8.0",
+        "--for build --script",
+    );
+    let script = script.run().stdout + "echo \"$TORCH_CUDA_ARCH_LIST\"";
+    assert_eq!(succeed(Command::new("sh").args(["-c", &script])), "8.0;9.0\n");
+    let script = fix("gpu=A100 driver=535.104 pkg.torch=2.11.0+cu130", "--keep torch --script").run().stdout;
+    let output = Command::new("sh").args(["-c", &script]).output().unwrap();
+    assert!(!output.status.success());
+    assert_mentions(String::from_utf8_lossy(&output.stderr), "Do this first");
+}
+
+/// A torch without CUDA, and a Python whose pip replaces its metadata and then does `ending`.
+fn cpu_torch(ending: &str) -> Stage {
+    let stage = Stage::with_driver();
+    let site = format!("env/{SITE}");
+    stage.venv("env").torch(&site, "2.8.0+cpu", "", &[]).torch("wheel", "2.8.0+cu128", "12.8", &[90]);
+    stage.write(&format!("{site}/torch-2.8.0+cpu.dist-info/METADATA"), "Name: torch\nVersion: 2.8.0+cpu\n");
+    stage.write("wheel/torch-2.8.0.dist-info/METADATA", "Name: torch\nVersion: 2.8.0\n");
+    let pip = format!(
+        "[ \"$2\" = pip ] || exit 99\ncd '{}'; echo \"$*\" >>calls\n\
+        /bin/rm -r {site}/torch*; /bin/cp -r wheel/* {site}\n{ending}",
+        stage.path("").display()
+    );
+    write_script(stage.path("env/bin/python"), &pip);
+    stage
+}
+
+fn apply(stage: &Stage, options: &str) -> Doctor {
+    let doctor = stage.doctor(&format!("fix --apply {options}")).env("HOME", stage.path("home"));
+    doctor.env("PATH", stage.paths(&["env/bin", "bin"]))
+}
+
+#[test]
+fn nothing_is_changed_without_agreement() {
+    let stage = cpu_torch("");
+    let run = apply(&stage, "").run();
+    assert_mentions(&run.stderr, "Carry out this plan?");
+    assert_mentions(&run.stdout, "Nothing was changed");
+    assert_eq!((run.code, stage.path("calls").exists()), (1, false));
+}
+
+#[test]
+fn a_repair_is_probed_again_and_not_confirmed_unless_kernels_ran() {
+    let stage = cpu_torch("");
+    let report = apply(&stage, "--yes --assume gpu=H100").report();
+    let applied = &report.json["plan"]["applied"];
+    assert_mentions(&applied["changed"], "replaced 2.8.0+cpu");
+    assert_mentions(report.row("torch"), "CUDA 12.8");
+    assert_eq!(applied["confirmed"], false);
+}
+
+#[test]
+fn a_failed_or_interrupted_step_leaves_a_way_back() {
+    for (ending, reason) in [("exit 7", "step 1 failed"), ("kill -TERM $PPID; /bin/sleep 60", "interrupted")]
+    {
+        let stage = cpu_torch(ending);
+        let report = apply(&stage, "--yes").report();
+        let applied = &report.json["plan"]["applied"];
+        assert_mentions(&applied["stopped"], reason);
+        assert_mentions(&applied["changed"], "torch");
+        assert_mentions(fs::read_to_string(text(&applied["undo"])).unwrap(), "torch===2.8.0+cpu");
+        assert_eq!(report.code, 1);
+    }
+}
+
+#[test]
+fn a_system_python_is_left_alone() {
+    let stage = cpu_torch("");
+    stage.remove("env/pyvenv.cfg").write("env/lib/python3.11/os.py", "");
+    let report = apply(&stage, "--yes").env("PYTHONPATH", stage.path("env").join(SITE)).report();
+    assert_mentions(&report.json["plan"]["applied"]["stopped"], "system Python");
+    assert!(!stage.path("calls").exists());
+}
