@@ -30,15 +30,17 @@ class Race:
     # The most that our time may be, as a multiple of the peer's or on top of it.
     target: str
     rounds: int
+    # A plan is only made for a machine with errors.
+    statuses: tuple[int, ...] = (0,)
 
 
-def measure(command: Command) -> tuple[float, int]:
+def measure(command: Command, statuses: tuple[int, ...]) -> tuple[float, int]:
     """Seconds, and the peak memory in KiB of the largest process."""
     start = time.perf_counter()
     child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, status, usage = os.wait4(child.pid, 0)
     seconds = time.perf_counter() - start
-    if status != 0:
+    if os.waitstatus_to_exitcode(status) not in statuses:
         sys.exit(f"{' '.join(command)} failed, so its time would mean nothing")
     return seconds, usage.ru_maxrss
 
@@ -55,9 +57,28 @@ def gpu_races(doctor: str, scratch: Path) -> Iterator[Race]:
     # With the scan of every binary in the environment.
     yield Race("check", [doctor, "check"], "`nvidia-smi`", ["nvidia-smi"], "2", 21)
     yield Race("check --self-test", [doctor, "check", "--self-test"], "three GEMMs in C", [bare], "2", 7)
-    yield Race(
-        "build --arch auto", [doctor, "build", "--arch", "auto"], "a trivial nvcc compile", compile_trivial, "3", 5
-    )
+    build = [doctor, "build", "--arch", "auto"]
+    # No cache can be made there.
+    uncached = ["env", "XDG_CACHE_HOME=/dev/null", *build]
+    yield Race("build --arch auto", uncached, "a trivial nvcc compile", compile_trivial, "3", 5)
+    yield Race("build --arch auto (cached)", build, "three GEMMs in C", [bare], "2", 7)
+
+
+def launch_and_plan_races(doctor: str) -> Iterator[Race]:
+    def assuming(command: str, facts: str) -> Command:
+        return [doctor, command, "--no-probe", *(f"--assume={fact}" for fact in facts.split())]
+
+    check = assuming("check", "gpu=8xA100 pkg.torch=2.5.1+cu124 pkg.deepspeed=0.15.4")
+    script = str(Path(__file__).with_name("train.sh"))
+    yield Race("check -- bash train.sh", [*check, "--", "bash", script], "`check`", check, "+20 ms", 51)
+    machines = {
+        "one step": "gpu=P100 driver=570.124 pkg.torch=2.8.0+cu128 toolkit=12.8 cxx=gcc-12.2",
+        "all is wrong": "gpu=5090 driver=470.82 pkg.torch=1.13.1+cu117 toolkit=11.0 cxx=gcc-15.1",
+        "no cure": "gpu=P100,5090 driver=535.104 pkg.torch=2.1.2+cu121 toolkit=13.0 cxx=gcc-15.1",
+    }
+    for name, facts in machines.items():
+        fix, check = ([*assuming(command, facts), "--for=build"] for command in ("fix", "check"))
+        yield Race(f"fix ({name})", fix, "`check`", check, "+100 ms", 11, statuses=(1,))
 
 
 def environment_races(doctor: str) -> Iterator[Race]:
@@ -110,7 +131,9 @@ def log_races(doctor: str, scratch: Path) -> Iterator[Race]:
 
 def run(race: Race) -> str:
     # The first round only warms the page cache.
-    rounds = [(measure(race.ours), measure(race.peer)) for _ in range(race.rounds + 1)][1:]
+    rounds = [(measure(race.ours, race.statuses), measure(race.peer, race.statuses)) for _ in range(race.rounds + 1)][
+        1:
+    ]
     ours = statistics.median(seconds for (seconds, _), _ in rounds)
     peer = statistics.median(seconds for _, (seconds, _) in rounds)
     megabytes = max(memory for (_, memory), _ in rounds) * 1024 / 1e6
@@ -125,7 +148,10 @@ def main() -> None:
     print("| Command | Time | Memory | Peer | Peer's time | Ratio | Target |\n|---|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         for race in chain(
-            gpu_races(doctor, Path(scratch)), environment_races(doctor), log_races(doctor, Path(scratch))
+            gpu_races(doctor, Path(scratch)),
+            environment_races(doctor),
+            launch_and_plan_races(doctor),
+            log_races(doctor, Path(scratch)),
         ):
             print(run(race), flush=True)
 

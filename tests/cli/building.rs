@@ -12,12 +12,14 @@ use crate::support::{Doctor, assert_mentions, link, succeed, text, write_script}
 fn stage() -> Stage {
     let stage = Stage::empty();
     stage.toolkit("usr/local/cuda", "12.4", 13).write("work/.keep", "").write("compiles", "");
-    let nvcc = format!(
-        "echo 'Cuda compilation tools, release 12.4, V12.4.1'\n\
-        for word; do [ \"$last\" = -o ] && echo code >\"$word\" && echo >>'{}'; last=$word; done; true",
-        stage.path("compiles").display()
-    );
-    write_script(stage.path("usr/local/cuda/bin/nvcc"), &nvcc);
+    for tool in ["usr/local/cuda/bin/nvcc", "bin/c++"] {
+        let writes_output = format!(
+            "for word; do [ \"$last\" = -o ] && echo code >\"$word\"; last=$word; done\n\
+            case \"$*\" in *.cu*) echo >>'{}';; esac\n",
+            stage.path("compiles").display()
+        );
+        stage.write(tool, fs::read_to_string(stage.path(tool)).unwrap() + &writes_output);
+    }
     link("/bin/sh", stage.path("bin/sh"));
     stage
 }
@@ -29,7 +31,8 @@ fn build(stage: &Stage, arguments: &str) -> Doctor {
 #[test]
 fn a_doomed_build_is_not_started() {
     let stage = stage();
-    let report = build(&stage, "--arch 12.0").report_on("echo >ran");
+    write_script(stage.path("bin/c++"), "exit 1");
+    let report = build(&stage, "--arch 8.6").report_on("echo >ran");
     assert_eq!((report.code, stage.path("work/ran").exists()), (1, false), "{report}");
 }
 
@@ -57,7 +60,8 @@ fn a_build_without_gpu_code_fails_and_one_without_products_is_unchecked() {
     let report = build(&stage, "--arch 8.6").report_on("true");
     assert_mentions(report.assert_healthy(), "no GPU binary was found");
     stage.write("work/a.c", "int f(void) { return 0; }");
-    let report = build(&stage, "--arch 8.6").report_on("PATH=/usr/bin gcc -shared -o liba.so a.c");
+    write_script(stage.path("bin/make"), "PATH=/usr/bin gcc -shared -o liba.so a.c");
+    let report = build(&stage, "--arch 8.6").report_with(&["make"]);
     assert_mentions(report.assert_only_error("build-came-out-cpu-only"), "liba.so");
 }
 

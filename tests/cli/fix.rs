@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use crate::support::stage::{SITE, Stage};
-use crate::support::{Doctor, Report, assert_mentions, succeed, text, write_script};
+use crate::support::{Doctor, Report, assert_mentions, link, succeed, text, write_script};
 
 fn fix(facts: &str, options: &str) -> Doctor {
     let assumptions: String = facts.split(' ').map(|fact| format!(" --assume {fact}")).collect();
@@ -33,7 +33,12 @@ fn the_least_invasive_plan_is_chosen() {
         ("gpu=A100 toolkit=11.8 pkg.torch=2.5.1+cu124", "--for build --keep torch", "toolkit", "12.4"),
         ("gpu=A100 toolkit=12.4 cxx=gcc-14.2", "--for build", "compiler", "gcc-13"),
         // A list of targets would hide the driver's error, and not cure it.
-        ("gpu=5090 driver=550.54 pkg.torch=2.6.0+cu124 toolkit=12.4", "--for build", "driver package", "570"),
+        (
+            "gpu=5090 driver=550.54 pkg.torch=2.6.0+cu124 toolkit=12.4",
+            "--for build",
+            "driver package variable",
+            "570",
+        ),
     ];
     for (facts, options, expected, outcome) in cases {
         let report = fix(facts, options).report();
@@ -123,7 +128,10 @@ fn a_failed_or_interrupted_step_leaves_a_way_back() {
 fn a_system_python_is_left_alone() {
     let stage = cpu_torch("");
     stage.remove("env/pyvenv.cfg").write("env/lib/python3.11/os.py", "");
+    stage.remove("env/bin/python").write("env/bin/python3.11", "");
+    fs::copy("/bin/false", stage.path("env/bin/python3.11")).unwrap();
+    link("python3.11", stage.path("env/bin/python"));
     let report = apply(&stage, "--yes").env("PYTHONPATH", stage.path("env").join(SITE)).report();
     assert_mentions(&report.json["plan"]["applied"]["stopped"], "system Python");
-    assert!(!stage.path("calls").exists());
+    assert_eq!(report.json["plan"]["applied"]["changed"], serde_json::json!([]));
 }
