@@ -79,6 +79,10 @@ impl<'a> Config<'a> {
         }
     }
 
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.root.as_object().into_iter().flatten().map(|(key, _)| key.as_str())
+    }
+
     /// Where the file starts.
     pub fn place(&self) -> String {
         super::flags::source_of(&self.text)

@@ -157,6 +157,23 @@ impl<'a> Flags<'a> {
         self.uses(names).next().is_some()
     }
 
+    /// The last use of a flag, as it was typed and without its value.
+    pub fn spelling(&self, names: &str) -> Option<String> {
+        let (_, flag, _) = self.uses(names).next_back()?;
+        flag.as_str().split('=').next().map(str::to_owned)
+    }
+
+    /// Settings that are not flags: a config of the program's own, or Hydra's overrides.
+    pub fn settings_elsewhere(&self) -> Option<String> {
+        let named = self.all("config config-file config-name cfg");
+        let is_file =
+            |word: &&Text| [".yaml", ".yml", ".toml", ".json"].iter().any(|end| word.as_str().ends_with(end));
+        let file = self.operands.first().filter(is_file).or(named.first());
+        let has_overrides = self.operands.iter().any(|word| word.as_str().contains('='));
+        file.map(|file| format!("the settings in {}", file.shown()))
+            .or_else(|| has_overrides.then(|| "the KEY=VALUE settings".to_owned()))
+    }
+
     pub fn any(&self, is_wanted: impl Fn(&str) -> bool) -> bool {
         self.given.iter().any(|(name, ..)| is_wanted(name))
     }
@@ -168,7 +185,10 @@ impl<'a> Flags<'a> {
             Some(value) if value.is_opaque() => self.reader.unknown(value.as_str()),
             value => {
                 let value = value.map(|value| value.as_str().to_lowercase()).unwrap_or_default();
-                Fact::known(!["false", "f", "no", "n", "0"].contains(&value.as_str()), source_of(flag))
+                Fact::known(
+                    !["false", "f", "no", "n", "0", "none"].contains(&value.as_str()),
+                    source_of(flag),
+                )
             }
         };
         self.last(names).and_then(truth).or(|| Fact::known(false, "not given"))

@@ -1,6 +1,7 @@
 //! One program that a command starts, as the rules see it. A fact's source is the file and line that set it.
 
-use super::{DeepSpeed, Install, Layout, Megatron, Model, Setting, Vllm};
+use super::pipeline::Partitioning;
+use super::{BuildTools, DeepSpeed, Install, Layout, Megatron, Model, Setting, Vllm};
 use crate::facts::tables::{self, Feature};
 use crate::facts::{Fact, Location};
 
@@ -25,6 +26,8 @@ pub struct Job {
     /// Its own arguments ask for fp16 and for bf16.
     pub has_both_formats: Fact<bool>,
     pub split: Split,
+    /// Set when DeepSpeed may split its layers over the stages.
+    pub partitioning: Option<Fact<Partitioning>>,
     /// It has a flag for a kind of parallelism that is not understood here.
     pub sizes_itself: bool,
     pub model: Model,
@@ -32,11 +35,15 @@ pub struct Job {
     pub is_trainer: bool,
     pub megatron: Option<Megatron>,
     pub deepspeed: Option<DeepSpeed>,
+    pub build_tools: BuildTools,
     pub vllm: Option<Vllm>,
     pub install: Option<Install>,
     pub malformed: Option<Malformed>,
-    /// Why its launcher would stop before starting anything.
-    pub refusal: Option<Fact<String>>,
+    pub refusal: Option<Refusal>,
+    /// A key in accelerate's config that no known release takes.
+    pub strange_key: Option<Fact<String>>,
+    /// A flag that the shell takes for the next command, because a continuation is broken.
+    pub stray_flag: Option<Fact<String>>,
 }
 
 /// How sure it is that the job is meant for a GPU.
@@ -86,6 +93,15 @@ pub struct Malformed {
     pub is_tolerated: bool,
 }
 
+/// Why a launcher would stop before starting anything.
+#[derive(Clone, Debug)]
+pub struct Refusal {
+    /// The option at fault, as it was given.
+    pub option: Fact<String>,
+    pub reason: String,
+    pub remedy: String,
+}
+
 impl Job {
     pub(super) fn use_feature(&mut self, name: &str) {
         self.uses.extend(tables::feature(name));
@@ -95,8 +111,13 @@ impl Job {
         self.requires.push(Fact::known(package, source));
     }
 
-    pub(super) fn refuse(&mut self, reason: impl Into<String>, source: &str) {
-        self.refusal.get_or_insert(Fact::known(reason.into(), source));
+    pub(super) fn refuse(
+        &mut self,
+        option: Fact<String>,
+        reason: impl Into<String>,
+        remedy: impl Into<String>,
+    ) {
+        self.refusal.get_or_insert(Refusal { option, reason: reason.into(), remedy: remedy.into() });
     }
 
     /// Raises the need, unless the job was told to use the CPU.

@@ -14,6 +14,7 @@ pub enum Launcher {
     Srun,
     Mpirun,
     Vllm,
+    Sglang,
 }
 
 #[derive(Clone, Debug)]
@@ -42,6 +43,8 @@ pub struct Layout {
     pub is_alone_on_one_gpu: bool,
     /// It runs on nodes that a scheduler or a hostfile picks.
     pub is_elsewhere: bool,
+    /// The nodes that sbatch or salloc asks for.
+    pub allocated_nodes: Fact<u64>,
 }
 
 impl Default for Layout {
@@ -57,6 +60,7 @@ impl Default for Layout {
             highest_index: Fact::absent(""),
             is_alone_on_one_gpu: false,
             is_elsewhere: false,
+            allocated_nodes: Fact::absent(""),
         }
     }
 }
@@ -66,10 +70,18 @@ impl Layout {
     pub(super) fn start(&mut self, launcher: Launcher, nodes: Fact<u64>, per_node: Processes) {
         if let (Launcher::Srun | Launcher::Mpirun, Processes::Count(tasks)) = (self.launcher, &self.per_node)
         {
-            self.copies = Some((self.nodes.clone(), tasks.clone()));
+            // A step on some of an allocation's nodes is usually one of a loop that covers them all.
+            let is_part = self.nodes.zip(&self.allocated_nodes).value().is_some_and(|(own, all)| own < all);
+            let reached = if is_part { self.allocated_nodes.clone() } else { self.nodes.clone() };
+            self.copies = Some((reached, tasks.clone()));
         }
         (self.launcher, self.nodes, self.per_node, self.total) =
             (launcher, nodes, per_node, Fact::absent(""));
+    }
+
+    /// For a program that may start ranks of its own.
+    pub(super) fn leave_ranks_to_program(&mut self) {
+        self.total = self.total.clone().or(|| Fact::unknown("the program may start ranks of its own"));
     }
 
     /// The GPUs for each node's processes, given those that CUDA would see there.

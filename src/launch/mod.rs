@@ -1,5 +1,6 @@
 //! Reads a training, serving or install command into the jobs that it would start. Nothing of it is run.
 
+mod build_tools;
 mod config;
 mod flags;
 mod job;
@@ -13,10 +14,11 @@ mod workloads;
 use std::sync::mpsc;
 use std::time::Duration;
 
+pub use build_tools::BuildTools;
 pub use job::{Container, Job, Malformed, Need, Split};
 pub use layout::{Launcher, Layout, Processes};
 pub use setting::Setting;
-pub use workloads::{DeepSpeed, Install, Installed, Isolation, Megatron, Model, Vllm};
+pub use workloads::{DeepSpeed, Install, Installed, Isolation, Megatron, Model, OneConnection, Vllm};
 
 use crate::script::{STACK_BYTES, World};
 

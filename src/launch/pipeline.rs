@@ -5,7 +5,7 @@ use std::fmt;
 use crate::facts::{Version, join};
 
 /// The release whose balanced partition spreads the layers, where earlier ones filled stages from the front.
-pub const SPREADS_FROM: [u64; 3] = [0, 12, 5];
+const SPREADS_FROM: [u64; 3] = [0, 12, 5];
 /// The release whose uniform partition shares out the leftovers, where earlier ones gave them to the last stage.
 const SHARES_FROM: [u64; 3] = [0, 10, 1];
 /// Anything larger is a mistake that other rules name.
@@ -19,6 +19,16 @@ pub enum Method {
     WithEmbeddings,
     /// Every entry of the model's list counts, and it has these many before and after the layers.
     Uniform { before: u64, after: u64 },
+}
+
+/// How a job has DeepSpeed split its layers.
+#[derive(Clone, Debug)]
+pub struct Partitioning {
+    pub method: Method,
+    /// The script is not one that is known, so it may split them otherwise.
+    pub is_presumed: bool,
+    pub layers_flag: String,
+    pub stages_flag: String,
 }
 
 #[derive(Clone, Copy)]
@@ -41,15 +51,20 @@ impl Pipeline {
         if self.stages > MAX_STAGES {
             return None;
         }
-        let change = Version::of(if matches!(self.method, Method::Uniform { .. }) {
-            &SHARES_FROM
-        } else {
-            &SPREADS_FROM
-        });
-        match deepspeed.and_then(|version| version.against(&change)) {
+        match deepspeed.and_then(|version| version.against(&self.changed_in())) {
             Some(order) => Some(self.assign(order.is_ge())),
             None => Some(self.assign(true)).filter(|new| *new == self.assign(false)),
         }
+    }
+
+    /// The release in which this method changed.
+    pub fn changed_in(self) -> Version {
+        Version::of(if matches!(self.method, Method::Uniform { .. }) { &SHARES_FROM } else { &SPREADS_FROM })
+    }
+
+    /// Before that release, and from it on.
+    pub fn old_and_new(self) -> Option<(Partition, Partition)> {
+        (self.stages <= MAX_STAGES).then(|| (self.assign(false), self.assign(true)))
     }
 
     fn assign(self, is_new: bool) -> Partition {
@@ -86,7 +101,12 @@ impl Pipeline {
         change: impl Fn(u64) -> Option<Self>,
     ) -> Vec<u64> {
         let works = |value: &u64| {
-            change(*value).and_then(|it| it.partition(deepspeed)).is_some_and(|it| it.empty.is_empty())
+            change(*value).is_some_and(|it| match it.partition(deepspeed) {
+                Some(partition) => partition.empty.is_empty(),
+                None => {
+                    it.old_and_new().is_some_and(|(old, new)| old.empty.is_empty() && new.empty.is_empty())
+                }
+            })
         };
         let reach = self.stages.min(256);
         let below = (now.saturating_sub(reach).max(1)..now).rev().find(works);

@@ -6,19 +6,24 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::config::{Config, Syntax};
 use super::flags::{Flags, source_of};
 use super::launchers::{self, Peeled};
-use super::{Installed, Job, Launch, workloads};
+use super::{Installed, Job, Launch, Launcher, Need, workloads};
 use crate::facts::{Environment, Fact};
-use crate::script::{Call, Shell, State, Text, World};
+use crate::script::{Call, Gap, Shell, State, Text, World};
 
 /// A sweep can start thousands, most of them alike.
 const MAX_JOBS: usize = 64;
 const MAX_INSTALLS: usize = 1024;
 const MAX_LAUNCHERS: usize = 12;
+const REMOTE_STARTERS: [&str; 8] =
+    ["srun", "mpirun", "mpiexec", "ssh", "pdsh", "clush", "ds_ssh", "parallel"];
+const HEADER_VARIABLES: [&str; 4] = ["CFLAGS", "CPPFLAGS", "CPATH", "C_INCLUDE_PATH"];
 
 pub struct Reader<'a> {
     pub shell: Shell<'a>,
     /// An earlier step has started Ray, so a job may find GPUs on other nodes.
     pub has_started_ray: bool,
+    /// Some step starts programs on other nodes.
+    reaches_other_nodes: bool,
     unknown: RefCell<Vec<String>>,
     jobs: Vec<Job>,
     /// Stands for a command with no job in it, whose variables still count.
@@ -33,6 +38,7 @@ pub fn read(command: &[String], world: &World) -> Launch {
     let mut reader = Reader {
         shell,
         has_started_ray: false,
+        reaches_other_nodes: false,
         unknown: RefCell::default(),
         jobs: Vec::new(),
         last_unrelated: None,
@@ -45,7 +51,8 @@ pub fn read(command: &[String], world: &World) -> Launch {
     let words = shell_words.chain(command.iter().map(Text::from)).collect();
     let words = launchers::as_batch_job(&reader, words);
     reader.start(Call { words, state: State::new(world), is_certain: true }, &Job::default(), 0);
-    let mut unknown: Vec<String> = reader.shell.skipped().iter().map(ToString::to_string).collect();
+    reader.mark_lone_launchers();
+    let mut unknown: Vec<String> = reader.shell.skipped().iter().map(with_place_once).collect();
     if reader.jobs.is_empty() && unknown.is_empty() && reader.unknown.borrow().is_empty() {
         reader.jobs.extend(reader.last_unrelated.take());
         unknown.push(reader.jobs.first().map_or("the command, which starts no program".to_owned(), |job| {
@@ -77,10 +84,39 @@ impl<'a> Reader<'a> {
 
     fn visit_all(&mut self, calls: Vec<Call>, outer: &Job, depth: usize) {
         let before = self.jobs.len();
-        calls.into_iter().for_each(|call| self.visit(call, outer.clone(), depth));
+        let last_program = calls.last().map(|call| call.words[0].clone());
+        let mut follows_job = false;
+        for call in calls {
+            let (program, count) = (&call.words[0], self.jobs.len());
+            if let Some(job) =
+                self.jobs.last_mut().filter(|_| follows_job && program.as_str().starts_with("--"))
+            {
+                job.stray_flag = Some(Fact::known(program.shown(), source_of(program)));
+            }
+            self.visit(call, outer.clone(), depth);
+            follows_job = self.jobs.len() > count;
+        }
         // A launcher is worth judging even when what it starts is not known.
         if self.jobs.len() == before && !outer.names.is_empty() {
-            self.finish(outer.clone());
+            let mut job = outer.clone();
+            let is_for_any_program = matches!(job.layout.launcher, Launcher::Srun | Launcher::Mpirun);
+            if let Some(program) = last_program.filter(|_| is_for_any_program && job.need == Need::Unclear) {
+                self.note(format!("whether `{}` uses GPUs", program.with(program.file_name()).shown()));
+                job.need = Need::None;
+            }
+            self.finish(job);
+        }
+    }
+
+    /// Slurm runs a batch script on its first node only. With no step that reaches the others, so runs its launcher.
+    fn mark_lone_launchers(&mut self) {
+        if self.reaches_other_nodes || !self.shell.skipped().is_empty() {
+            return;
+        }
+        for layout in self.jobs.iter_mut().map(|job| &mut job.layout) {
+            if layout.launcher == Launcher::Torchrun && layout.allocated_nodes.value() > Some(&1) {
+                layout.copies.get_or_insert((Fact::known(1, "there is no srun"), Fact::derived(1)));
+            }
         }
     }
 
@@ -92,6 +128,8 @@ impl<'a> Reader<'a> {
         let peeled = launchers::peel(self, call.clone(), &mut job);
         job.location = call.words[0].location().cloned().or(job.location);
         self.has_started_ray |= call.words[0].file_name() == "ray";
+        self.reaches_other_nodes |= call.words.iter().any(|word| REMOTE_STARTERS.contains(&word.file_name()))
+            || call.words[0].known().is_none();
         match peeled {
             Peeled::Unrelated
                 if call.words[0].known().is_none()
@@ -126,11 +164,16 @@ impl<'a> Reader<'a> {
         let value = |name: &str, text: &Text| match text.to_shell() {
             // `PATH=new:$PATH` is meant for a variable that may be unset.
             Some(list) if name.ends_with("PATH") && !text.is_unset() => Fact::known(list, source_of(text)),
-            _ => Fact::stated(text.known().map(str::to_owned), "the script"),
+            _ => text.known().map_or_else(
+                || Fact::unknown("the script sets it at run time"),
+                |value| Fact::known(value.to_owned(), source_of(text)),
+            ),
         };
         let variables = changes
             .map(|(name, text)| (name.to_owned(), text.map_or(Fact::absent(""), |text| value(name, text))));
         job.setting.variables = variables.collect();
+        job.setting.has_own_headers =
+            HEADER_VARIABLES.iter().any(|name| state.exported(self.shell.world, name).is_some());
         job.setting.has_unread = state.has_unread_settings();
         job.setting.other_software = state.other_software.clone();
     }
@@ -179,6 +222,24 @@ impl<'a> Reader<'a> {
         self.shell.read(state, path).map_err(|what| self.note(what)).ok()
     }
 
+    /// The same for a fact's path.
+    pub fn named_file(&self, state: &State, path: &Fact<Text>) -> Fact<Text> {
+        path.and_then(|path| {
+            self.file(state, path)
+                .map_or_else(|| Fact::unknown(format!("{} was not read", path.shown())), Fact::derived)
+        })
+    }
+
+    /// The text of a Python script, empty when it is not there.
+    pub fn program_source(&self, call: &Call) -> String {
+        self.shell.read(&call.state, &call.words[0]).map(|text| text.as_str().to_owned()).unwrap_or_default()
+    }
+
+    pub fn hugging_face_home(&self, state: &State) -> Option<String> {
+        let homes = [("HF_HOME", ""), ("XDG_CACHE_HOME", "/huggingface"), ("HOME", "/.cache/huggingface")];
+        homes.iter().find_map(|(variable, rest)| Some(self.variable(state, variable).into_value()? + rest))
+    }
+
     /// A file that is only looked at if it is there.
     pub fn optional_file(&self, state: &State, folder: &Text, name: &str) -> Option<Text> {
         self.shell.read(state, &folder.with(format!("{}/{name}", folder.as_str()))).ok()
@@ -199,6 +260,13 @@ impl<'a> Reader<'a> {
     pub fn flags(&'a self, words: &[Text]) -> Flags<'a> {
         Flags::of_program(self, words)
     }
+}
+
+/// A gap that another caused on the same line already ends with its place.
+fn with_place_once(gap: &Gap) -> String {
+    let whole = gap.to_string();
+    let repeats = whole.strip_prefix(&gap.what).is_some_and(|place| gap.what.ends_with(place));
+    if repeats { gap.what.clone() } else { whole }
 }
 
 /// The name in `NAME=value`.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use super::{Installed, Job};
+use super::{Installed, Job, Need};
 use crate::facts::assume::{self, Assumption};
 use crate::facts::{ASSUMED, Driver, Environment, Fact, Gpu, Limits, Machine, Packages, tables, visibility};
 use crate::rules::Intent;
@@ -14,6 +14,8 @@ pub struct Setting {
     pub variables: BTreeMap<String, Fact<String>>,
     /// A file that was not read may have set any other.
     pub has_unread: bool,
+    /// A variable sends the compiler to more headers.
+    pub has_own_headers: bool,
     /// The interpreter, when the command names it by its path.
     pub python: Option<PathBuf>,
     /// What chose software that cannot be looked at from here.
@@ -43,6 +45,10 @@ impl Job {
             assume::apply(&mut machine, &[Assumption::Gpu(vec![kind.clone()])]);
         }
         self.setting.apply_variables(&mut machine);
+        // A job for the CPU hides the GPUs on purpose.
+        if self.need == Need::None && self.setting.variables.contains_key(visibility::VARIABLE) {
+            assume::apply(&mut machine, &[Assumption::Variable(visibility::VARIABLE.to_owned(), None)]);
+        }
         let intent = self.intent(&machine, intent);
         self.setting.apply_installs(&mut machine);
         (machine, intent)

@@ -2,6 +2,7 @@
 
 use super::Case;
 use crate::facts::{Fact, tables};
+use crate::launch::Job;
 use crate::launch::pipeline::{Partition, Pipeline};
 
 impl Case<'_> {
@@ -41,26 +42,49 @@ impl Case<'_> {
 
     /// The layers that DeepSpeed will split, if the job has it split any.
     pub fn job_pipeline(&self) -> Fact<Pipeline> {
-        let Some((job, megatron)) = self.job.and_then(|job| Some((job, job.megatron.as_ref()?))) else {
+        let Some((job, partitioning)) = self.job.and_then(|job| Some((job, job.partitioning.as_ref()?)))
+        else {
             return Fact::absent("");
         };
         let stages =
             job.split_for(&self.job_world()).pipeline.part(|stages| (*stages > 1).then_some(*stages));
-        let method = megatron
-            .is_pipe_module
-            .and_then(|is_split| if *is_split { megatron.method.clone() } else { Fact::absent("") });
-        stages.and_then(|count| {
-            method.zip(&job.model.layers).and_then(|(method, layers)| {
-                Fact::known(Pipeline { layers: **layers, stages: *count, method: **method }, stages.origin())
-            })
+        let shape = partitioning.zip(&job.model.layers);
+        stages.zip(&shape).map(|(stages, (how, layers))| Pipeline {
+            layers: **layers,
+            stages: **stages,
+            method: how.method,
         })
     }
 
     pub fn job_partition(&self) -> Fact<Partition> {
         let (pipeline, deepspeed) = (self.job_pipeline(), self.machine.packages.version("deepspeed"));
-        pipeline.and_then(|own| match own.partition(deepspeed.value()) {
-            Some(partition) => Fact::known(partition, pipeline.origin()),
-            None => Fact::unknown("it depends on DeepSpeed's version"),
+        pipeline.and_then(|own| match (own.partition(deepspeed.value()), own.old_and_new()) {
+            (Some(partition), _) => Fact::known(partition, pipeline.origin()),
+            (None, Some((old, new))) => Fact::unknown(format!(
+                "{new} layers from DeepSpeed {}, and {old} before it",
+                own.changed_in()
+            )),
+            (None, None) => Fact::unknown("there are too many stages"),
         })
+    }
+
+    /// Whether the job finds ninja, if DeepSpeed compiles an op for it.
+    pub fn job_has_ninja(&self) -> Fact<bool> {
+        let package = self.machine.packages.version("ninja");
+        let by_package =
+            || package.map(|_| true).or(|| Fact::known(false, "the ninja package is not installed"));
+        self.job_compiling(|_| true).and_then(|job| job.build_tools.has_ninja.clone().or_else(by_package))
+    }
+
+    pub fn job_has_libaio(&self) -> Fact<bool> {
+        self.job_compiling(|op| op == "async_io").and_then(|job| job.build_tools.has_libaio.clone())
+    }
+
+    fn job_compiling(&self, is_wanted: impl Fn(&str) -> bool) -> Fact<&Job> {
+        let compiles = |job: &&Job| {
+            let ops = job.deepspeed.iter().flat_map(|deepspeed| deepspeed.ops_to_compile(self.machine));
+            ops.filter_map(Fact::value).any(|op| is_wanted(op))
+        };
+        Fact::found(self.job.filter(compiles), "")
     }
 }

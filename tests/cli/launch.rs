@@ -82,6 +82,11 @@ fn what_cannot_be_worked_out_is_said_and_is_no_error() {
         ("torchrun --nproc_per_node $(./count) train.py", "the output of `count`"),
         ("torchrun --nproc_per_node $N --standalone train.py", "$N, which is not set"),
         ("deepspeed train.py --deepspeed gone.json", "gone.json, which was not found"),
+        ("python -m verl.trainer.main_ppo trainer.nnodes=4", "the KEY=VALUE settings"),
+        ("accelerate launch -m axolotl.cli.train qlora.yml", "the settings in qlora.yml"),
+        ("python pretrain_gpt.py --tensor-model-parallel-size 1", "Megatron's source"),
+        ("mpirun -np 64 ./solver", "whether `solver` uses GPUs"),
+        ("vllm serve --port 80 m", "the model, which is named neither"),
         ("make -j", "`make`, which is no launcher"),
         ("echo ~+99999999999999999999999", "the command, which could not be read"),
     ];
@@ -132,7 +137,9 @@ fn scripts_and_configs_are_read_however_they_were_saved() {
         [&|text| text.replace('\n', "\r\n").into(), &|text| format!("\u{feff}{text}").into(), &utf16];
     for form in forms {
         let stage = Stage::empty();
-        files.iter().for_each(|(name, text)| drop(stage.write(name, form(text))));
+        for (name, text) in files {
+            stage.write(name, form(text));
+        }
         assert_eq!(place(&check(&stage, "gpus=4", "bash go.sh"), "deepspeed-batch-equation"), "ds.json:2");
     }
 }
@@ -222,4 +229,61 @@ fn a_projects_targets_are_judged_with_the_command() {
     stage.write("gpudoctor.toml", "targets = ['T4', 'H100']");
     let report = stage.doctor("check").within(stage.path("")).report_on("vllm serve m --dtype bfloat16");
     assert_eq!(report.assert_only_error("launch-asks-for-bf16")["targets"], json!(["T4"]));
+}
+
+#[test]
+fn a_compiled_op_needs_ninja_on_the_jobs_path_and_libaio_for_nvme() {
+    let stage = Stage::with_driver();
+    stage.toolkit("usr/local/cuda", "12.8", 14);
+    stage.write("ds.json", r#"{"zero_optimization": {"stage": 3, "offload_param": {"device": "nvme"}}}"#);
+    write_script(stage.path("tools/ninja"), "");
+    let alarms = |variables: &str| {
+        let command = format!("{variables} deepspeed train.py --deepspeed_config ds.json");
+        stage.doctor("check").within(stage.path("")).report_on(&command).alarms().join(", ")
+    };
+    assert_mentions(alarms("PATH=$PWD/none"), "error deepspeed-ops-need-ninja");
+    assert!(!alarms("PATH=$PWD/tools:$PATH").contains("ninja"));
+    assert_mentions(alarms(""), "error nvme-offload-needs-libaio");
+    assert!(!alarms("CFLAGS=-I/opt/aio").contains("libaio"));
+    stage.write("usr/include/libaio.h", "");
+    assert!(!alarms("").contains("libaio"));
+    let unprobed = check(&stage, "", "deepspeed train.py --deepspeed_config ds.json");
+    assert_mentions(&unprobed.json["unchecked"], "libaio");
+}
+
+#[test]
+fn without_deepspeeds_version_the_stages_of_old_and_new_ones_are_shown() {
+    let command =
+        "deepspeed --num_gpus 4 pretrain_gpt.py --deepspeed --pipeline-model-parallel-size 4 --num-layers 9";
+    let report = check(&project(), "", command);
+    assert_eq!(report.alarms(), ["warning pipeline-needs-newer-deepspeed"]);
+    assert_mentions(report.row("Stages"), "3, 2×3 layers from DeepSpeed 0.12.5, and 3×3, 0 before it");
+}
+
+#[test]
+fn a_script_that_is_not_known_gets_warnings_for_what_it_may_do() {
+    let stage = project();
+    stage.write("ds.json", r#"{"zero_optimization": {"stage": 2}, "pipeline": {"seed_layers": true}}"#);
+    let cases = [
+        ("deepspeed --num_gpus 4 t.py --n_layers 9 --pp_size 4", "warning pipeline-leaves-stages-empty"),
+        ("deepspeed t.py --deepspeed_config ds.json", "warning zero-stage-excludes-pipeline"),
+        ("python t.py --fp16 --bf16", "warning launch-asks-for-fp16-and-bf16"),
+    ];
+    for (command, alarm) in cases {
+        assert_eq!(check(&stage, "pkg.deepspeed=0.12.4", command).alarms(), [alarm]);
+    }
+}
+
+#[test]
+fn a_job_for_the_cpu_may_hide_the_gpus() {
+    let command = "CUDA_VISIBLE_DEVICES= torchrun --nproc_per_node 16 train.py --backend gloo";
+    check(&project(), "gpu=A100 gpus=2", command).assert_healthy();
+}
+
+#[test]
+fn a_suggested_tensor_size_fits_the_ranks_too() {
+    let command =
+        "torchrun --nproc_per_node 8 pretrain_gpt.py --num-attention-heads 20 --tensor-model-parallel-size 8";
+    let report = check(&project(), "", command);
+    assert_mentions(&report.assert_only_error("heads-do-not-fit-tensor-size")["fix"], "size of 4.");
 }

@@ -27,16 +27,27 @@ pub fn peel(reader: &mut Reader, call: &Call, job: &mut Job) -> Peeled {
 
     let is_gpu_image =
         GPU_IMAGES.iter().any(|sign| image.as_str().contains(sign)) && !image.as_str().contains("cpu");
-    job.needs(if is_gpu_image { Need::Likely } else { Need::Unclear });
+    let program = command.first().map_or("", Text::file_name);
+    job.needs(if is_gpu_image && program != "nvcc" { Need::Likely } else { Need::Unclear });
     let has_gpus = grant(reader, &flags, &engine, &call.state, job);
+    // A variable that is not set here may be where --gpus is meant to come from.
+    let unset = call.words[..call.words.len() - rest.len()].iter().find(|word| word.is_unset());
+    let has_gpus =
+        unset.filter(|_| has_gpus.is_false()).map_or(has_gpus, |word| reader.unknown(word.as_str()));
     let shares_shm = flags.text("ipc").value().is_some_and(|mode| mode != "private" && mode != "shareable")
         || flags.all("v volume mount tmpfs").iter().any(|mount| mount.as_str().contains("/dev/shm"));
-    let program = command.first().map_or("", Text::file_name);
     let is_query = ["nvidia-smi", "nvcc", "deviceQuery"].contains(&program);
     job.needs(if program == "nvidia-smi" { Need::Certain } else { Need::Unclear });
     let shm_bytes = match flags.text("shm-size") {
         _ if shares_shm || is_query => Fact::absent(""),
-        size => size.and_then(|text| Fact::stated(bytes(text), size.origin())).or_default(DEFAULT_SHM_BYTES),
+        size => size
+            .and_then(|text| {
+                bytes(text).map_or_else(
+                    || Fact::unknown(format!("`{text}` is no size")),
+                    |bytes| size.map(|_| bytes),
+                )
+            })
+            .or_default(DEFAULT_SHM_BYTES),
     };
     job.container =
         Some(Container { image: Fact::known(image.shown(), source_of(image)), has_gpus, shm_bytes });
@@ -85,8 +96,9 @@ fn grant(reader: &Reader, flags: &Flags, engine: &str, outside: &State, job: &mu
     if indices.len() > 1 && !is_quoted && engine != "podman" && indices[1] != "0" {
         let list = indices.join(",");
         job.refuse(
-            format!("a list of devices needs quotes that reach docker: --gpus '\"device={list}\"'"),
-            request.origin(),
+            request.map(|value| format!("--gpus {value}")),
+            "Docker splits --gpus at its commas, unless the quotes reach it",
+            format!("Quote the list twice: --gpus '\"device={list}\"'"),
         );
     }
     job.layout.granted = request

@@ -2,7 +2,7 @@
 
 use super::{Peeled, python};
 use crate::facts::{Fact, visibility};
-use crate::launch::flags::{Flags, positive, source_of};
+use crate::launch::flags::{Flags, number_in, positive, source_of};
 use crate::launch::reader::Reader;
 use crate::launch::{Job, Launcher, Malformed, Need, Processes};
 use crate::script::{Call, Text};
@@ -20,27 +20,33 @@ pub fn peel(reader: &Reader, call: &Call, job: &mut Job) -> Peeled {
     job.use_feature("deepspeed");
     job.needs(Need::Certain);
     let (flags, rest) = Flags::of_launcher(reader, &call.words[1..], SWITCHES, false);
-    let (nodes, gpus) = (flags.number("num-nodes"), flags.number("num-gpus num-gpu num-accelerators"));
+    // The tuner tries batch sizes of its own.
+    job.sizes_itself |= flags.has("autotuning");
+    // -1 is the default, and means all.
+    let count = |names| number_in(&flags.text(names).part(|text| (text != "-1").then(|| text.clone())));
+    let (nodes, gpus) = (count("num-nodes"), count("num-gpus num-gpu num-accelerators"));
     let filter = |names| flags.text(names).part(|text| Some(text.clone()).filter(|text| !text.is_empty()));
     let (include, exclude) = (filter("include i"), filter("exclude e"));
     let given = [&include, &exclude].into_iter().find(|filter| filter.value().is_some());
-    if let Some(filter) = given.filter(|_| nodes.value().is_some() || gpus.value().is_some()) {
+    let [as_include, as_exclude] = [("include", &include), ("exclude", &exclude)]
+        .map(|(name, filter)| filter.map(|text| format!("--{name} {text}")));
+    if given.is_some() && (nodes.value().is_some() || gpus.value().is_some()) {
         job.refuse(
-            "--num_nodes and --num_gpus cannot be combined with --include or --exclude",
-            filter.origin(),
+            if include.value().is_some() { as_include.clone() } else { as_exclude.clone() },
+            "deepspeed does not take --num_nodes or --num_gpus together with --include or --exclude",
+            "Drop --num_nodes and --num_gpus. The list already says which GPUs to use.",
         );
     }
     if include.value().is_some() && exclude.value().is_some() {
-        job.refuse("--include and --exclude cannot both be given", include.origin());
+        job.refuse(as_exclude, "deepspeed does not take both --include and --exclude", "Keep one of them.");
     }
     let is_multi_node = nodes.value().is_some_and(|count| *count > 1);
     let hosts = match flags.word("hostfile H") {
-        Fact::Known { value: path, .. } => Fact::stated(reader.file(&call.state, &path), "the hostfile"),
         Fact::Absent { .. } if is_multi_node => {
-            Fact::stated(reader.file(&call.state, &DEFAULT_HOSTFILE.into()), "the hostfile")
+            reader.named_file(&call.state, &Fact::derived(DEFAULT_HOSTFILE.into()))
         }
         Fact::Absent { .. } => Fact::found(reader.shell.read(&call.state, &DEFAULT_HOSTFILE.into()).ok(), ""),
-        unknown => unknown,
+        named => reader.named_file(&call.state, &named),
     };
     let hosts = hosts.and_then(|text| read_hostfile(reader, text, job));
 
@@ -55,8 +61,9 @@ pub fn peel(reader: &Reader, call: &Call, job: &mut Job) -> Peeled {
         && visible.is_some_and(|list| list.known().is_some_and(|list| !list.is_empty()))
     {
         job.refuse(
-            "CUDA_VISIBLE_DEVICES acts as --include, so --num_nodes needs --num_gpus too",
-            nodes.origin(),
+            nodes.map(|count| format!("--num_nodes {count}")),
+            "deepspeed turns CUDA_VISIBLE_DEVICES into --include, which does not go with --num_nodes",
+            "Drop --num_nodes.",
         );
     }
     let selection = include.map(|text| selection(text));
@@ -66,7 +73,11 @@ pub fn peel(reader: &Reader, call: &Call, job: &mut Job) -> Peeled {
     let is_listed =
         |name: &&String| hosts.value().is_none_or(|hosts| hosts.iter().any(|(host, _)| host == *name));
     if let Some(stranger) = named.clone().find(|name| !is_listed(name)) {
-        job.refuse(format!("--include names {stranger}, which is not in the hostfile"), include.origin());
+        job.refuse(
+            as_include,
+            format!("the host {stranger} is not in deepspeed's hostfile"),
+            "Use a name from the hostfile, or add the host to it.",
+        );
     }
     let counts = processes_on_each(&hosts, &selection, &exclude, &nodes, &gpus);
     match counts.value() {
@@ -178,5 +189,5 @@ fn read_hostfile(reader: &Reader, text: &Text, job: &mut Job) -> Fact<Vec<(Strin
         job.malformed = Some(Malformed { what: "hostfile", problem, location, is_tolerated: false });
         return Fact::unknown("the hostfile is malformed");
     }
-    Fact::stated((!hosts.is_empty()).then_some(hosts), fullest.1)
+    if hosts.is_empty() { Fact::unknown("the hostfile is empty") } else { Fact::known(hosts, fullest.1) }
 }

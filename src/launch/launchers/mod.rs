@@ -1,6 +1,7 @@
 //! Programs that start another one. Each takes its own options off the command, and records what they mean.
 
 mod accelerate;
+mod apptainer;
 mod container;
 mod deepspeed;
 mod mpi;
@@ -53,6 +54,13 @@ pub fn peel(reader: &mut Reader, call: Call, job: &mut Job) -> Peeled {
         ("sbatch", _) => slurm::peel_batch(reader, &call, job),
         ("mpirun" | "mpiexec", _) => mpi::peel(reader, &call, job),
         ("docker" | "podman" | "nvidia-docker", "run") => container::peel(reader, &call, job),
+        ("docker" | "podman", "container")
+            if call.words.get(2).is_some_and(|word| word.as_str() == "run") =>
+        {
+            let words = [&call.words[..1], &call.words[2..]].concat();
+            container::peel(reader, &Call { words, ..call }, job)
+        }
+        ("apptainer" | "singularity", "exec" | "run") => apptainer::peel(reader, &call, job),
         ("env", _) => env(reader, call),
         ("uv" | "conda" | "mamba" | "micromamba" | "poetry" | "pixi", "run") => {
             python::peel_runner(reader, &call, job)

@@ -26,19 +26,21 @@ pub fn peel(reader: &Reader, call: &Call, job: &mut Job) -> Peeled {
     }
     let mapped = flags.text("map-by").part(|map| positive(map.strip_prefix("ppr:")?.split_once(":node")?.0));
     let per_node = flags.number("npernode N ppn perhost").or(|| mapped);
-    let total = flags.number("np n c");
+    // A colon starts another program, with ranks of its own.
+    let has_several = rest.iter().any(|word| word.as_str() == ":");
+    let total =
+        if has_several { Fact::unknown("mpirun starts several programs") } else { flags.number("np n c") };
     let hosts = flags.text("host hosts H").map(|list| {
         let names = list.split(',').map(|host| host.split(':').next().unwrap_or_default());
         names.collect::<std::collections::BTreeSet<_>>().len() as u64
     });
     let listed = || {
-        flags.word("hostfile machinefile f").and_then(|path| match reader.file(&call.state, path) {
-            Some(text) => reader.known(&text).map(|text| {
+        reader.named_file(&call.state, &flags.word("hostfile machinefile f")).and_then(|text| {
+            reader.known(text).map(|text| {
                 let names =
                     text.lines().filter_map(|line| line.split(['#', ':']).next()?.split_whitespace().next());
                 names.collect::<std::collections::BTreeSet<_>>().len().max(1) as u64
-            }),
-            None => Fact::unknown("the hostfile was not read"),
+            })
         })
     };
     let allocated = || reader.variable(&call.state, "SLURM_JOB_NUM_NODES").part(|text| positive(text));

@@ -67,7 +67,12 @@ pub fn peel_runner(reader: &Reader, call: &Call, job: &mut Job) -> Peeled {
     match own.filter(|python| {
         tool == "uv" && !flags.has("with python project") && reader.shell.world.look_at(python).is_some()
     }) {
-        Some(python) => job.setting.python = Some(python),
+        Some(python) => {
+            let mut path = Text::from(format!("{}:", python.parent().unwrap_or(&python).display()));
+            path.push(&call.state.exported(reader.shell.world, "PATH").unwrap_or_default());
+            call.state.export("PATH", path);
+            job.setting.python = Some(python);
+        }
         None => call.state.other_software = Some(format!("the environment of `{tool} run`")),
     }
     call.command(rest)

@@ -36,10 +36,7 @@ impl Request {
             let text = allocation.and_then(|state| state.exported(reader.shell.world, name));
             text.map_or(Fact::absent(""), |text| reader.known(&text).part(|text| positive(text)))
         };
-        let gres = flags
-            .text("gres")
-            .part(|list| Some(list.split(',').find(|it| it.starts_with("gpu"))?.to_owned()));
-        let gres = gres.map(|entry| entry.strip_prefix("gpu:").unwrap_or("1").to_owned());
+        let gres = flags.text("gres").part(|list| gpus_in(list));
         let resizes = flags.has("nodes N ntasks n ntasks-per-node");
         Self {
             nodes: flags.number("nodes N").or(|| inherited("SLURM_JOB_NUM_NODES")),
@@ -81,9 +78,7 @@ impl Request {
     }
 
     fn grant(&self, layout: &mut Layout) {
-        // `gpu:a100` is one GPU of that kind.
-        let count =
-            |spec: &Fact<String>| spec.map(|spec| spec.rsplit(':').next().and_then(positive).unwrap_or(1));
+        let count = |spec: &Fact<String>| spec.map(|spec| count_in(spec));
         let shared = count(&self.gpus).zip(&self.node_count()).map(|(gpus, nodes)| gpus.div_ceil(**nodes));
         let by_task = count(&self.gpus_per_task)
             .zip(&self.tasks_on_each())
@@ -98,12 +93,31 @@ impl Request {
     }
 }
 
+/// The GPUs in a list of resources such as `gpu:a100:4,tmp:10G`, as `a100:4`. Mixed kinds are only counted.
+fn gpus_in(resources: &str) -> Option<String> {
+    let spec = |entry| match str::trim_start_matches(entry, "gres:").trim_start_matches("gres/") {
+        "gpu" => Some("1"),
+        entry => entry.strip_prefix("gpu:"),
+    };
+    match resources.split(',').filter_map(spec).collect::<Vec<_>>()[..] {
+        [] => None,
+        [only] => Some(only.to_owned()),
+        ref several => Some(count_in(&several.join(",")).to_string()),
+    }
+}
+
+/// `a100` is one GPU of that kind.
+fn count_in(specs: &str) -> u64 {
+    let count = |spec: &str| spec.rsplit(':').next().and_then(|count| count.parse::<u32>().ok()).unwrap_or(1);
+    specs.split(',').map(count).map(u64::from).sum()
+}
+
 /// Sets up a new allocation, with the variables that Slurm gives its script.
 fn allocate(reader: &Reader, flags: &Flags, granted: Text, state: &mut State, job: &mut Job) {
     state.export(visibility::VARIABLE, granted);
     let request = Request::read(reader, flags, None);
     request.grant(&mut job.layout);
-    job.layout.is_elsewhere = true;
+    (job.layout.is_elsewhere, job.layout.allocated_nodes) = (true, request.node_count());
     let asks_tasks = !request.tasks.is_absent() || !request.tasks_per_node.is_absent();
     let values = [
         ("SLURM_NNODES SLURM_JOB_NUM_NODES", request.node_count()),
@@ -193,6 +207,8 @@ pub fn peel_step(reader: &mut Reader, call: &Call, job: &mut Job) -> Peeled {
         allocate(reader, &flags, granted, &mut call.state, job);
     }
     if name == "srun" {
+        let allocated = || reader.variable(&call.state, "SLURM_JOB_NUM_NODES").part(|text| positive(text));
+        job.layout.allocated_nodes = job.layout.allocated_nodes.clone().or(allocated);
         let request = Request::read(reader, &flags, Some(&call.state));
         request.grant(&mut job.layout);
         job.layout.start(Launcher::Srun, request.node_count(), Processes::Count(request.tasks_on_each()));

@@ -14,13 +14,14 @@ pub fn peel(reader: &Reader, call: &Call, job: &mut Job) -> Peeled {
     let (flags, rest) = Flags::of_launcher(reader, &call.words[1..], SWITCHES, false);
     let option =
         |names: &str, variable: &str| flags.text(names).or(|| reader.variable(&call.state, variable));
-    let per_node = option("nproc-per-node nproc", "PET_NPROC_PER_NODE").or_default("1".to_owned());
+    // It takes abbreviations.
+    let per_node = option("nproc-per-node nproc-per nproc", "PET_NPROC_PER_NODE").or_default("1".to_owned());
     let processes = match per_node.value().map(String::as_str) {
         Some("gpu" | "auto") => Processes::OnePerGpu,
         _ => Processes::Count(number_in(&per_node)),
     };
     // An elastic job has any size between its two bounds.
-    let nodes = option("nnodes", "PET_NNODES").or_default("1".to_owned());
+    let nodes = option("nnodes nnode", "PET_NNODES").or_default("1".to_owned());
     let nodes = number_in(&nodes.map(|text| {
         text.split_once(':')
             .filter(|(least, most)| least == most)

@@ -22,6 +22,17 @@ const SHARED_WITH_TRAINER: [(&str, &str); 8] = [
 const RESIZES_WORLD: &str =
     "tensor_parallel sequence_parallel_size pipeline.stages elasticity.enabled hybrid_engine.enabled";
 
+/// Who hands the config to DeepSpeed.
+#[derive(Clone, Copy)]
+pub enum Client<'a> {
+    /// A script of the user's own.
+    Script,
+    /// transformers' Trainer, with its arguments.
+    Trainer(&'a Flags<'a>),
+    Accelerate,
+    Megatron,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct DeepSpeed {
     pub batch: Fact<u64>,
@@ -44,15 +55,15 @@ pub struct DeepSpeed {
 }
 
 impl DeepSpeed {
-    /// `path` may also be the JSON itself. `trainer` has the arguments of a script that uses transformers' Trainer.
+    /// `path` may also be the JSON itself.
     pub(in crate::launch) fn read(
         reader: &Reader,
         state: &State,
         path: &Text,
-        syntax: Syntax,
-        trainer: Option<&Flags>,
+        client: Client,
         job: &mut Job,
     ) -> Self {
+        let syntax = if matches!(client, Client::Script) { Syntax::JsonOrHjson } else { Syntax::Json };
         job.use_feature("deepspeed");
         let text = if path.as_str().trim_start().starts_with('{') {
             Some(path.clone())
@@ -77,7 +88,7 @@ impl DeepSpeed {
             .into_iter()
             .find(|device| device.value().is_some_and(|it| it == "nvme"));
         let ops = [
-            optimizer_op(&config, offloads_optimizer, trainer.is_some()),
+            optimizer_op(&config, offloads_optimizer, client),
             on_disk.unwrap_or_default().map(|_| "async_io"),
         ];
         Self {
@@ -93,10 +104,33 @@ impl DeepSpeed {
             fp16: config.switch("fp16.enabled"),
             bf16: config.switch("bf16.enabled bfloat16.enabled"),
             ops: ops.into_iter().filter(|op| op.value().is_some()).collect(),
-            contradiction: trainer.and_then(|flags| contradiction(&config, flags)),
+            contradiction: if let Client::Trainer(flags) = client {
+                contradiction(&config, flags)
+            } else {
+                None
+            },
             batch,
             micro_batch,
             accumulation,
+        }
+    }
+
+    /// From the settings that accelerate takes in place of a config file.
+    pub(in crate::launch) fn inline(
+        zero_stage: Fact<u64>,
+        optimizer: Fact<String>,
+        weights: Fact<String>,
+    ) -> Self {
+        let on = |device: &Fact<String>, places: &[&str], op: &'static str| {
+            device.part(|device| places.contains(&device.as_str()).then_some(op))
+        };
+        let on_disk = on(&optimizer, &["nvme"], "async_io").or(|| on(&weights, &["nvme"], "async_io"));
+        let ops = [on(&optimizer, &["cpu", "nvme"], "cpu_adam"), on_disk];
+        Self {
+            zero_stage,
+            offloads_weights: weights.is_unknown() || weights.value().is_some_and(|device| device != "none"),
+            ops: ops.into_iter().filter(|op| op.value().is_some()).collect(),
+            ..Self::default()
         }
     }
 
@@ -127,13 +161,18 @@ impl DeepSpeed {
     }
 }
 
-/// With offload and no optimizer in the config, the Trainer's is replaced by DeepSpeed's CPU Adam.
-fn optimizer_op(config: &Config, is_offloaded: bool, is_trainer: bool) -> Fact<&'static str> {
-    let replaced =
-        || match is_trainer && is_offloaded && !config.switch("zero_force_ds_cpu_optimizer").is_false() {
-            true => config.value("zero_optimization.offload_optimizer").map(|_| "adam".to_owned()),
-            false => Fact::absent(""),
-        };
+/// With offload and no optimizer in the config, the Trainer and accelerate swap theirs for DeepSpeed's CPU Adam.
+fn optimizer_op(config: &Config, is_offloaded: bool, client: Client) -> Fact<&'static str> {
+    let swaps = match client {
+        // It passes an optimizer of its own, so the config's is not built.
+        Client::Megatron => return Fact::absent(""),
+        Client::Script => false,
+        Client::Trainer(_) | Client::Accelerate => !config.switch("zero_force_ds_cpu_optimizer").is_false(),
+    };
+    let replaced = || match swaps && is_offloaded {
+        true => config.value("zero_optimization.offload_optimizer").map(|_| "adam".to_owned()),
+        false => Fact::absent(""),
+    };
     config.text("optimizer.type").or(replaced).part(|kind| {
         match (kind.to_lowercase().as_str(), is_offloaded) {
             _ if config.switch("optimizer.params.torch_adam").is_true() => None,
@@ -154,18 +193,23 @@ fn contradiction(config: &Config, flags: &Flags) -> Option<Fact<String>> {
     let numbers = SHARED_WITH_TRAINER.iter().filter(|(_, flag)| flags.has(flag)).filter_map(|(key, flag)| {
         let (own, theirs) = (number(config.text(key))?, number(flags.text(flag))?);
         (own != theirs).then(|| {
-            config.text(key).map(|_| format!("{key} is {own}, and --{} is {theirs}", flag.replace('-', "_")))
+            config.text(key).map(|_| {
+                format!("{key} is {own} in the config, and --{} is {theirs}", flag.replace('-', "_"))
+            })
         })
     });
     let formats = ["fp16", "bf16"].into_iter().filter_map(|format| {
         let own = config.switch(&format!("{format}.enabled"));
         let theirs =
             flags.switch(format).either(flags.switch(&format!("{format}-full-eval"))).into_value()?;
-        // Some trainers turn bf16 on by themselves.
-        let is_known = theirs || format == "fp16" || flags.has(format);
+        // Some trainers turn bf16 on by themselves, and others take their arguments from a file.
+        let has_all_arguments = flags.has("output-dir do-train per-device-train-batch-size")
+            && flags.settings_elsewhere().is_none();
+        let is_known = theirs || flags.has(format) || (format == "fp16" && has_all_arguments);
         let argument = if theirs { "on" } else { "off" };
-        (is_known && *own.value()? != theirs)
-            .then(|| own.map(|own| format!("{format}.enabled is {own}, and --{format} is {argument}")))
+        (is_known && *own.value()? != theirs).then(|| {
+            own.map(|own| format!("{format}.enabled is {own} in the config, and --{format} is {argument}"))
+        })
     });
     numbers.chain(formats).next()
 }

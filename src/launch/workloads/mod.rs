@@ -4,12 +4,15 @@ mod deepspeed;
 mod install;
 mod megatron;
 mod model;
+mod own_parallelism;
+mod server;
+mod sglang;
 mod trainer;
 mod vllm;
 
-pub use deepspeed::DeepSpeed;
+pub use deepspeed::{Client, DeepSpeed};
 pub use install::{Install, Installed, Isolation};
-pub use megatron::Megatron;
+pub use megatron::{Megatron, OneConnection};
 pub use model::Model;
 pub use vllm::Vllm;
 
@@ -31,8 +34,13 @@ const KERNEL_FLAGS: [(&str, &str, &str); 7] = [
 
 /// Whether a program other than Python is one that is read here.
 pub fn is_known(name: &str, subcommand: &str) -> bool {
-    matches!((name, subcommand), ("vllm", "serve") | ("uv", "pip" | "add") | ("nvcc", _))
-        || install::is_pip(name)
+    matches!(
+        (name, subcommand),
+        ("vllm" | "sglang", "serve")
+            | ("trl", "sft" | "dpo" | "grpo" | "kto" | "reward" | "rloo")
+            | ("uv", "pip" | "add")
+            | ("nvcc", _)
+    ) || install::is_pip(name)
 }
 
 pub fn read(reader: &Reader, call: &Call, job: &mut Job) {
@@ -44,13 +52,24 @@ pub fn read(reader: &Reader, call: &Call, job: &mut Job) {
         return;
     }
     job.names.push(program.with(name).shown());
+    if call.words.iter().any(|word| word.as_str() == "--help") {
+        job.need = Need::None;
+        return;
+    }
     if name == "vllm" || name.starts_with("vllm.entrypoints") {
         return vllm::read(reader, call, job);
+    }
+    if ["sglang", "sglang.launch_server"].contains(&name) {
+        return sglang::read(reader, call, job);
     }
     let flags = reader.flags(&call.words[1..]);
     if job.layout.launcher == Launcher::None {
         // Ranks that are started by hand, one to a command.
         job.layout.total = reader.variable(&call.state, "WORLD_SIZE").part(|size| positive(size));
+        // A framework's own command usually starts a launcher, and so does a script that is given a GPU count.
+        if !name.ends_with(".py") || flags.has("devices gpus num-gpus n-gpus world-size") {
+            job.layout.leave_ranks_to_program();
+        }
     }
     let is_gpu_work = ["train", "tune", "infer", "serve"].iter().any(|word| name.contains(word));
     job.needs(if is_gpu_work || job.need == Need::Likely { Need::Likely } else { Need::Unclear });
@@ -58,6 +77,9 @@ pub fn read(reader: &Reader, call: &Call, job: &mut Job) {
         megatron::read(reader, call, &flags, job);
     } else {
         trainer::read(reader, call, &flags, job);
+        if let Some(settings) = flags.settings_elsewhere() {
+            reader.note(format!("{settings}, which only {} understands", program.with(name).shown()));
+        }
     }
     read_kernels(&flags, job);
     let backend = flags.text("distributed-backend dist-backend ddp-backend backend device").into_value();

@@ -40,7 +40,7 @@ pub fn read(reader: &Reader, state: &State, name: &Text, loaded_width: u64, job:
         .split(['-', '_'])
         .any(|part| ["t5", "mt5", "byt5", "umt5"].contains(&part));
     job.model.name = Fact::known(name.shown(), source_of(name));
-    job.model.kind = job.model.name.and_then(|_| Fact::stated(is_t5.then(|| "t5".to_owned()), "its name"));
+    job.model.kind = if is_t5 { job.model.name.map(|_| "t5".to_owned()) } else { Fact::default() };
     let Some(folder) = find_folder(reader, state, name) else {
         return reader.note(format!("the model {}, whose config.json is not here", name.shown()));
     };
@@ -85,13 +85,11 @@ pub fn read(reader: &Reader, state: &State, name: &Text, loaded_width: u64, job:
 /// A local folder, or the hub's cached copy of a model that is named.
 fn find_folder(reader: &Reader, state: &State, name: &Text) -> Option<Text> {
     let has_config = |folder: &Text| reader.optional_file(state, folder, "config.json").is_some();
-    let under = |variable: &str, rest: &str| {
-        Some(format!("{}{rest}", reader.variable(state, variable).into_value()?))
-    };
     Some(name.clone()).filter(has_config).or_else(|| {
-        let hub = under("HF_HUB_CACHE", "")
-            .or(under("HF_HOME", "/hub"))
-            .or(under("HOME", "/.cache/huggingface/hub"))?;
+        let hub = reader
+            .variable(state, "HF_HUB_CACHE")
+            .into_value()
+            .or_else(|| Some(reader.hugging_face_home(state)? + "/hub"))?;
         let cached = format!("{hub}/models--{}", name.known()?.replace('/', "--"));
         let revision = reader.optional_file(state, &(&cached).into(), "refs/main")?;
         Some(Text::from(format!("{cached}/snapshots/{}", revision.as_str().trim()))).filter(has_config)
@@ -122,7 +120,10 @@ fn stored_bytes(reader: &Reader, state: &State, folder: &Text) -> Fact<u64> {
             .filter(is_weights)
             .filter_map(|file| Some(world.look_at(&file)?.0));
         // Anything smaller is a pointer to a file that has not been downloaded.
-        Fact::stated(Some(sizes.sum()).filter(|bytes| *bytes > 1 << 20), "its safetensors files")
+        match sizes.fold(0, u64::saturating_add) {
+            bytes if bytes > 1 << 20 => Fact::known(bytes, "the size of its safetensors files"),
+            _ => Fact::unknown("its weights are not here"),
+        }
     };
     stated.unwrap_or_else(measured)
 }
@@ -141,5 +142,8 @@ fn estimated_parameters(model: &Model, config: &Config, number: &dyn Fn(&str) ->
                 .saturating_add(embeddings),
         )
     };
-    Fact::stated(estimate(), "estimated from config.json")
+    estimate().map_or_else(
+        || Fact::unknown("config.json does not give its size"),
+        |count| Fact::known(count, "estimated from config.json"),
+    )
 }

@@ -1,8 +1,7 @@
 //! Scripts that take transformers' training arguments, and any other script as far as it uses the same flags.
 
-use super::{DeepSpeed, model};
+use super::{Client, DeepSpeed, model, own_parallelism};
 use crate::facts::Fact;
-use crate::launch::config::Syntax;
 use crate::launch::flags::Flags;
 use crate::launch::reader::Reader;
 use crate::launch::{Job, Need};
@@ -37,23 +36,18 @@ pub fn read(reader: &Reader, call: &Call, flags: &Flags, job: &mut Job) {
     job.has_both_formats =
         flags.switch("fp16").zip(&flags.switch("bf16")).map(|(fp16, bf16)| **fp16 && **bf16);
 
-    let trainer = job.is_trainer.then_some(flags);
-    let syntax = if job.is_trainer { Syntax::Json } else { Syntax::JsonOrHjson };
+    let client = if job.is_trainer { Client::Trainer(flags) } else { Client::Script };
     if let Some(path) = named_config.or_else(|| flags.word("deepspeed-config").into_value()) {
-        job.deepspeed = Some(DeepSpeed::read(reader, &call.state, &path, syntax, trainer, job));
+        job.deepspeed = Some(DeepSpeed::read(reader, &call.state, &path, client, job));
     }
-    let is_pipelined = flags.number("pipeline-parallel-size pipe-parallel-size num-stages");
-    if is_pipelined.value().is_some() {
-        job.split.pipeline = is_pipelined;
-    }
-    job.sizes_itself = flags.any(|name| {
-        ["parallel", "stages", "tp", "pp", "mp"].iter().any(|word| name.split('-').any(|part| part == *word))
-    });
+    own_parallelism::read(reader, call, flags, job);
     job.model.is_sharded |= flags.has("fsdp");
     if let Some(name) =
         flags.word("model-name-or-path model-name model-path pretrained-model-name-or-path").value()
     {
+        let layers = job.model.layers.clone();
         model::read(reader, &call.state, name, 2, job);
+        job.model.layers = layers.or_else(|| job.model.layers.clone());
         if flags.has(SHRINKS_WEIGHTS) {
             job.model.weight_bytes = Fact::unknown("the script quantises or spreads them");
         }

@@ -1,8 +1,8 @@
 //! `vllm serve` and vLLM's API server module.
 
-use super::model;
+use super::server;
 use crate::facts::Fact;
-use crate::launch::config::Syntax;
+use crate::launch::flags::positive;
 use crate::launch::reader::Reader;
 use crate::launch::{Job, Launcher, Need, Processes, Split};
 use crate::script::Call;
@@ -20,15 +20,7 @@ pub struct Vllm {
 pub fn read(reader: &Reader, call: &Call, job: &mut Job) {
     job.use_feature("vllm");
     job.needs(Need::Certain);
-    let given = reader.flags(&call.words[1..]);
-    let file = given.word("config").into_value().map(|path| reader.file(&call.state, &path));
-    let config =
-        file.clone().flatten().and_then(|text| reader.config(text, Syntax::Yaml, "vLLM config", job));
-    if file.is_some() && config.is_none() {
-        return;
-    }
-    let name = given.operands.iter().find(|word| word.as_str() != "serve").cloned();
-    let flags = given.over(reader.flags(&config.map(|config| config.as_arguments()).unwrap_or_default()));
+    let Some(flags) = server::flags(reader, call, "vLLM config", job) else { return };
     job.split = Split {
         tensor: flags.number("tensor-parallel-size tp").or_default(1),
         pipeline: flags.number("pipeline-parallel-size pp").or_default(1),
@@ -43,29 +35,26 @@ pub fn read(reader: &Reader, call: &Call, job: &mut Job) {
     let spans_nodes = flags.has(SPANS_NODES)
         || backend.is_some_and(|name| name != "mp" && name != "uni")
         || reader.has_started_ray;
-    let per_node = if spans_nodes { Fact::unknown("vLLM may use other nodes") } else { ranks.clone() };
-    job.layout.start(Launcher::Vllm, Fact::derived(1), Processes::Count(per_node));
+    let on_one_node = |size| if spans_nodes { Fact::unknown("vLLM may use other nodes") } else { size };
+    let (nodes, per_node) = (on_one_node(Fact::derived(1)), on_one_node(ranks.clone()));
+    job.layout.start(Launcher::Vllm, nodes, Processes::Count(per_node));
     (job.layout.total, job.layout.copies) = (ranks, None);
 
     let dtype = flags.text("dtype").or_default("auto".to_owned());
     job.precision.bf16 = dtype.map(|dtype| dtype == "bfloat16");
     job.precision.fp16 = dtype.map(|dtype| dtype == "half" || dtype == "float16");
-    if let Some(name) = name.or_else(|| flags.word("model").into_value()) {
-        let width =
-            if dtype.value().is_some_and(|dtype| dtype == "float" || dtype == "float32") { 4 } else { 2 };
-        model::read(reader, &call.state, &name, width, job);
-    }
-    let model = &mut job.model;
-    let asked = flags.text("quantization q").part(|method| (method != "None").then(|| method.clone()));
-    let is_quantised_on_load = !asked.is_absent() && model.quantization.value().is_none();
-    if is_quantised_on_load || !flags.switch("cpu-offload-gb enable-expert-parallel load-format").is_false() {
-        model.weight_bytes = Fact::unknown("vLLM quantises, offloads or spreads them");
-    }
-    model.quantization = asked.or(|| model.quantization.clone());
+    server::read_model(reader, call, &flags, job);
     if flags.has("hf-overrides rope-scaling hf-config-path")
         || reader.variable(&call.state, "VLLM_ALLOW_LONG_MAX_MODEL_LEN").value().is_some()
     {
-        model.max_positions = Fact::absent("");
+        job.model.max_positions = Fact::absent("");
     }
-    job.vllm = Some(Vllm { dtype, max_length: flags.number("max-model-len") });
+    job.vllm = Some(Vllm { dtype, max_length: flags.text("max-model-len").part(|text| length(text)) });
+}
+
+/// `32k` is 32,000 and `32K` is 32,768.
+fn length(text: &str) -> Option<u64> {
+    let units = [('k', 1000), ('K', 1 << 10), ('m', 1_000_000), ('M', 1 << 20)];
+    let scaled = |(suffix, unit): (char, u64)| Some(positive(text.strip_suffix(suffix)?)? * unit);
+    units.into_iter().find_map(scaled).or_else(|| positive(text))
 }

@@ -11,18 +11,25 @@ pub fn rows(case: &Case, job: &Job) -> Vec<Row> {
     if job.layout.launcher != Launcher::None || job.megatron.is_some() {
         rows.push(row("Ranks", ranks(case, job)));
     }
-    if job.megatron.as_ref().is_some_and(|megatron| megatron.is_pipe_module.is_true())
-        && !case.job_pipeline().is_absent()
-    {
-        let version = case.machine.packages.version("deepspeed").into_value();
-        let by = version.map_or("DeepSpeed".to_owned(), |version| format!("DeepSpeed {version}"));
-        rows.push(row(
-            "Stages",
-            case.job_partition()
-                .and_then(|layers| Fact::derived(format!("{layers} layers, as {by} assigns them"))),
-        ));
+    if !case.job_pipeline().is_absent() {
+        rows.push(row("Stages", stages(case, job)));
+    }
+    // What is there needs no row, and what is missing is a finding.
+    for (name, tool) in [("ninja", case.job_has_ninja()), ("libaio", case.job_has_libaio())] {
+        if tool.is_unknown() {
+            rows.push(row(name, tool.map(bool::to_string)));
+        }
     }
     rows
+}
+
+fn stages(case: &Case, job: &Job) -> Fact<String> {
+    let version = case.machine.packages.version("deepspeed").into_value();
+    let by = version.map_or("DeepSpeed".to_owned(), |version| format!("DeepSpeed {version}"));
+    let is_presumed = job.partitioning.iter().filter_map(Fact::value).any(|how| how.is_presumed);
+    let proviso = if is_presumed { " if the script splits by layer count" } else { "" };
+    case.job_partition()
+        .and_then(|layers| Fact::derived(format!("{layers} layers, as {by} assigns them{proviso}")))
 }
 
 fn ranks(case: &Case, job: &Job) -> Fact<String> {

@@ -10,6 +10,7 @@ pub fn deepspeed(case: &Case, job: &Job, config: &DeepSpeed, name: &str) -> Answ
     let copies = || match job.megatron {
         _ if config.resizes_world => Fact::unknown("the config resizes the world"),
         Some(_) => job.split_for(&case.job_world()).copies(&case.job_world()),
+        None if job.split.size().value().is_some() => job.split.copies(&case.job_world()),
         None if job.sizes_itself || config.has_pipeline_section => {
             Fact::unknown("the script splits the model")
         }
@@ -20,6 +21,7 @@ pub fn deepspeed(case: &Case, job: &Job, config: &DeepSpeed, name: &str) -> Answ
         || given(&config.micro_batch).zip(&given(&config.accumulation)).map(|(a, b)| a.saturating_mul(**b));
     let ops = || config.ops_to_compile(case.machine);
     Some(match name {
+        "is_used" => plain(true),
         "batch" => of(&config.batch),
         "micro_batch" => of(&config.micro_batch),
         "accumulation" => of(&config.accumulation),
@@ -57,6 +59,9 @@ pub fn deepspeed(case: &Case, job: &Job, config: &DeepSpeed, name: &str) -> Answ
         "ops" => of(&ops()
             .next()
             .map_or(Fact::absent(""), |first| first.part(|_| listed(ops().filter_map(Fact::value))))),
+        "has_ninja" => of(&case.job_has_ninja()),
+        "ninja_is_on_path" => of(&job.build_tools.has_ninja),
+        "has_libaio" => of(&case.job_has_libaio()),
         "skips_cuda_check" => {
             // From 0.12.4, a JIT build compares nvcc with torch only for the ops that run on the CPU.
             let is_new = case

@@ -1,9 +1,9 @@
 //! Facts about a Megatron job.
 
-use super::{Answer, alternatives, nearest_multiples, of, remainder, text};
+use super::sizes::fits_world;
+use super::{Answer, alternatives, nearest_multiples, of, plain, remainder, text};
 use crate::facts::{Capability, Fact};
-use crate::launch::pipeline::Pipeline;
-use crate::launch::{Job, Megatron};
+use crate::launch::{Job, Megatron, OneConnection, Split};
 use crate::rules::Case;
 
 pub fn answer(case: &Case, job: &Job, megatron: &Megatron, name: &str) -> Answer {
@@ -16,13 +16,12 @@ pub fn answer(case: &Case, job: &Job, megatron: &Megatron, name: &str) -> Answer
         let virtual_stage = megatron.layers_per_virtual_stage.clone().or_default(1);
         split.pipeline.zip(&virtual_stage).map(|(stages, layers)| stages.saturating_mul(**layers))
     };
-    let deepspeed = case.machine.packages.version("deepspeed").into_value();
-    let nearest = |now: fn(&Pipeline) -> u64, change: &dyn Fn(Pipeline, u64) -> Option<Pipeline>| {
-        let around =
-            |it: &Pipeline| alternatives(it.nearest(deepspeed.as_ref(), now(it), |value| change(*it, value)));
-        text(&case.job_pipeline().part(around))
+    let expert_group = || {
+        let tensor = megatron.expert_tensor.clone().or(|| split.tensor.clone());
+        Split { tensor, pipeline: split.pipeline.clone(), context: megatron.expert_parallel.clone() }.size()
     };
     Some(match name {
+        "has_source" => plain(megatron.has_source),
         "fork" => text(&megatron.fork),
         "is_pipe_module" => of(&megatron.is_pipe_module),
         "micro_batch" => of(&megatron.micro_batch),
@@ -45,26 +44,18 @@ pub fn answer(case: &Case, job: &Job, megatron: &Megatron, name: &str) -> Answer
             };
             text(&split.pipeline.part(around))
         }
-        "partition" => text(&case.job_partition()),
-        "empty_stages" => of(&case.job_partition().map(|partition| partition.empty.len())),
-        "upgrade_fills_stages" => of(&case.job_pipeline().part(|pipeline| {
-            let newer = crate::facts::Version::of(&crate::launch::pipeline::SPREADS_FROM);
-            Some(pipeline.partition(Some(&newer))?.empty.is_empty())
-        })),
-        "working_layers" => nearest(|it| it.layers, &|it, layers| Some(Pipeline { layers, ..it })),
-        "working_stages" => nearest(|it| it.stages, &|it, stages| {
-            fits_world(case, job, stages).then_some(Pipeline { stages, ..it })
-        }),
         "has_head_size" => of(&megatron.has_head_size),
         "sequence" => of(&megatron.sequence),
         "experts" => of(&megatron.experts),
         "expert_parallel" => of(&megatron.expert_parallel),
         "spare_experts" => remainder(&megatron.experts, &megatron.expert_parallel),
+        "expert_group" => of(&expert_group()),
+        "spare_expert_ranks" => remainder(&world, &expert_group()),
         "passes_refused_mask" => of(&megatron.passes_refused_mask),
         "resets_mask" => of(&megatron.resets_mask),
         "needs_one_connection" => of(&megatron.needs_one_connection.part(|gpus| {
             let is_older = case.capabilities().first().map(|gpu| *gpu < Capability::new(10, 0));
-            if *gpus == "any" { Some(true) } else { is_older }
+            if *gpus == OneConnection::Always { Some(true) } else { is_older }
         })),
         "has_one_connection" => of(&case
             .machine
@@ -76,9 +67,4 @@ pub fn answer(case: &Case, job: &Job, megatron: &Megatron, name: &str) -> Answer
         "new_flag" => of(&megatron.renamed.map(|(_, new)| format!("--{new}"))),
         _ => return None,
     })
-}
-
-fn fits_world(case: &Case, job: &Job, stages: u64) -> bool {
-    let split = crate::launch::Split { pipeline: Fact::derived(stages), ..job.split.clone() };
-    case.job_world().value().zip(split.size().value()).is_none_or(|(world, size)| world.is_multiple_of(*size))
 }

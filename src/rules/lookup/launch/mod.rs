@@ -2,6 +2,7 @@
 
 mod frameworks;
 mod megatron;
+mod pipeline;
 mod sizes;
 
 use super::{Answer, Value, maybe, of, plain, text};
@@ -9,8 +10,8 @@ use crate::facts::{Fact, Version, listed};
 use crate::launch::{Job, Launcher};
 use crate::rules::Case;
 
-pub const GROUPS: [&str; 8] =
-    ["launch", "split", "model", "megatron", "deepspeed", "vllm", "container", "install"];
+pub const GROUPS: [&str; 9] =
+    ["launch", "split", "model", "megatron", "pipeline", "deepspeed", "vllm", "container", "install"];
 
 pub fn answer(case: &Case, group: &str, name: &str) -> Answer {
     let Some(job) = case.job else { return Some(Fact::unknown("no command was given")) };
@@ -20,6 +21,9 @@ pub fn answer(case: &Case, group: &str, name: &str) -> Answer {
         "split" => sizes::split(case, job, name),
         "model" => sizes::model(case, job, name),
         "megatron" => job.megatron.as_ref().map_or_else(absent, |own| megatron::answer(case, job, own, name)),
+        "pipeline" => {
+            job.partitioning.as_ref().map_or_else(absent, |how| pipeline::answer(case, job, how, name))
+        }
         "deepspeed" => {
             job.deepspeed.as_ref().map_or_else(absent, |own| frameworks::deepspeed(case, job, own, name))
         }
@@ -33,6 +37,7 @@ fn launch(case: &Case, job: &Job, name: &str) -> Answer {
     let (layout, precision) = (&job.layout, &job.precision);
     let deepspeed = job.deepspeed.clone().unwrap_or_default();
     let copies = || Fact::found(layout.copies.as_ref(), "");
+    let refusal = || Fact::found(job.refusal.as_ref(), "");
     let malformed = || Fact::found(job.malformed.as_ref(), "");
     let on = |own: &Fact<bool>, configured: &Fact<bool>| {
         own.clone().either(configured.clone().or_else(|| Fact::absent("")))
@@ -54,7 +59,12 @@ fn launch(case: &Case, job: &Job, name: &str) -> Answer {
                 && job.deepspeed.is_none()
                 && !job.is_trainer,
         ),
-        "refusal" => of(&job.refusal.clone().unwrap_or(Fact::absent(""))),
+        "refusal" => of(&refusal().map(|refusal| refusal.reason.clone())),
+        "refused_option" => of(&refusal().and_then(|refusal| refusal.option.clone())),
+        "remedy" => of(&refusal().map(|refusal| refusal.remedy.clone())),
+        "strange_key" => of(&job.strange_key.clone().unwrap_or(Fact::absent(""))),
+        "stray_flag" => of(&job.stray_flag.clone().unwrap_or(Fact::absent(""))),
+        "is_server" => plain(matches!(layout.launcher, Launcher::Vllm | Launcher::Sglang)),
         "malformed" => of(&malformed().and_then(|file| {
             Fact::known(
                 file.problem.clone(),

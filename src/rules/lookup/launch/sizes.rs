@@ -2,7 +2,7 @@
 
 use super::{Answer, alternatives, nearest_multiples, of, remainder};
 use crate::facts::{Fact, join};
-use crate::launch::{Job, Launcher};
+use crate::launch::{Job, Launcher, Split};
 use crate::rules::Case;
 
 /// No GPU host has more.
@@ -21,7 +21,8 @@ pub fn split(case: &Case, job: &Job, name: &str) -> Answer {
             let used = parts.iter().filter_map(|(name, part)| {
                 Some(format!("{name} {}", part.value().filter(|size| **size > 1)?))
             });
-            format!("{} = {size}", join(used, " × "))
+            let used: Vec<String> = used.collect();
+            if used.len() > 1 { format!("{} = {size}", join(used, " × ")) } else { used.concat() }
         })),
         "spare_ranks" => remainder(&world, &split.size()),
         "fitting_worlds" => nearest_multiples(&world, &split.size()),
@@ -30,7 +31,9 @@ pub fn split(case: &Case, job: &Job, name: &str) -> Answer {
         "fitting_tensor_sizes" => {
             let fits = |size: &u64| {
                 let kv_fit = job.model.kv_heads.value().is_none_or(|heads| kv_heads_fit(job, *heads, *size));
-                job.model.heads.value().is_some_and(|heads| heads.is_multiple_of(*size)) && kv_fit
+                job.model.heads.value().is_some_and(|heads| heads.is_multiple_of(*size))
+                    && kv_fit
+                    && has_ranks_for(case, job, *size)
             };
             of(&split.tensor.part(|tensor| {
                 let below = (1..=MAX_TENSOR_SIZE.min(*tensor)).rev().find(fits);
@@ -41,7 +44,17 @@ pub fn split(case: &Case, job: &Job, name: &str) -> Answer {
     })
 }
 
-/// vLLM and newer Megatrons copy each key-value head to several ranks when there are too few.
+/// Megatron's ranks are given, and a server starts as many as it needs on the GPUs that it has.
+fn has_ranks_for(case: &Case, job: &Job, tensor: u64) -> bool {
+    let size = Split { tensor: Fact::derived(tensor), ..job.split.clone() }.size();
+    if job.megatron.is_some() {
+        return case.job_world().zip(&size).value().is_none_or(|(world, size)| world.is_multiple_of(**size));
+    }
+    let gpus = case.job_gpus().zip(&job.layout.nodes).map(|(gpus, nodes)| gpus.saturating_mul(**nodes));
+    size.zip(&gpus).value().is_none_or(|(size, gpus)| size <= gpus)
+}
+
+/// The servers and newer Megatrons copy each key-value head to several ranks when there are too few.
 fn kv_heads_fit(job: &Job, heads: u64, tensor: u64) -> bool {
     let replicates = job.megatron.as_ref().is_none_or(|megatron| megatron.replicates_kv_heads);
     heads.is_multiple_of(tensor) || (replicates && tensor.is_multiple_of(heads))
@@ -96,4 +109,10 @@ fn shards(case: &Case, job: &Job) -> Fact<u64> {
         _ if job.layout.launcher == Launcher::None => case.job_gpus(),
         _ => Fact::derived(1),
     }
+}
+
+/// Whether the ranks hold whole copies of the model with this many pipeline stages.
+pub fn fits_world(case: &Case, job: &Job, stages: u64) -> bool {
+    let split = Split { pipeline: Fact::derived(stages), ..job.split.clone() };
+    case.job_world().value().zip(split.size().value()).is_none_or(|(world, size)| world.is_multiple_of(*size))
 }

@@ -1,11 +1,15 @@
 //! `pip install`, `uv pip install`, `setup.py` and nvcc itself.
 
+mod wanted;
+
+use wanted::{Wanted, project, wanted};
+
 use crate::facts::tables::{self, Compiles};
 use crate::facts::{Fact, Machine, Package, Version, normalize_name};
 use crate::launch::Job;
 use crate::launch::flags::{Flags, source_of};
 use crate::launch::reader::Reader;
-use crate::script::{Call, State, Text};
+use crate::script::{Call, Text};
 
 /// Of pip's and uv's options, those with a value. An installer's operands can come anywhere.
 const WITH_VALUE: &str = "r requirement c constraint e editable i index-url extra-index-url index default-index f \
@@ -59,19 +63,6 @@ pub enum Isolation {
     UnlessLegacy,
 }
 
-/// One thing to install.
-#[derive(Default)]
-struct Wanted {
-    name: String,
-    version: Option<Version>,
-    is_wheel: bool,
-    /// It is given by its name, and not by a folder or an address.
-    is_named: bool,
-    compiles: bool,
-    imports_torch: bool,
-    has_pyproject: bool,
-}
-
 pub fn is_pip(name: &str) -> bool {
     name.strip_prefix("pip").is_some_and(|version| version.chars().all(|c| c.is_ascii_digit() || c == '.'))
 }
@@ -110,7 +101,7 @@ impl Install {
             let lines = reader.file(&call.state, &file).map(|text| text.lines()).unwrap_or_default();
             let specs = lines
                 .iter()
-                .map(|line| line.slice(0..line.as_str().find(['#', ';']).unwrap_or(line.as_str().len())));
+                .map(|line| line.slice(0..line.as_str().find('#').unwrap_or(line.as_str().len())));
             specs.for_each(|spec| {
                 sort_words(
                     &if spec.as_str().starts_with('-') { spec.words() } else { vec![spec] },
@@ -125,7 +116,8 @@ impl Install {
         let keeps_installed =
             !flags.has("U upgrade force-reinstall reinstall I ignore-installed") && words[start] != "wheel";
         let exempt = exempt_from_isolation(reader, call, &flags);
-        for spec in operands.iter().filter(|spec| !spec.as_str().trim().is_empty()) {
+        for spec in operands.iter().filter_map(without_marker) {
+            let spec = &spec;
             let wanted = wanted(reader, &call.state, spec, &flags);
             if wanted.imports_torch && install.imports_torch.value().is_none() {
                 install.isolation = match program.file_name() {
@@ -162,6 +154,14 @@ impl Install {
     }
 }
 
+/// `None` for nothing, and for a requirement that is only for another operating system.
+fn without_marker(spec: &Text) -> Option<Text> {
+    let (wanted, marker) = spec.as_str().split_once(';').unwrap_or((spec.as_str(), ""));
+    let marker = marker.to_lowercase().replace([' ', '"', '\''], "");
+    let is_for_others = ["==win", "==darwin", "!=linux"].iter().any(|test| marker.contains(test));
+    (!is_for_others && !wanted.trim().is_empty()).then(|| spec.slice(0..wanted.len()))
+}
+
 /// Puts each option with its value into one word.
 fn sort_words(words: &[Text], options: &mut Vec<Text>, operands: &mut Vec<Text>) {
     let mut words = words.iter();
@@ -195,115 +195,4 @@ fn exempt_from_isolation(reader: &Reader, call: &Call, flags: &Flags) -> impl Fn
     let named: Vec<String> =
         flags.all("no-build-isolation-package").iter().map(|name| normalize_name(name.as_str())).collect();
     move |name| is_all || named.iter().any(|exempt| exempt == name)
-}
-
-fn wanted(reader: &Reader, state: &State, spec: &Text, flags: &Flags) -> Wanted {
-    let text = spec.as_str().trim();
-    if let Some(stem) = spec.file_name().strip_suffix(".whl") {
-        let mut parts = stem.split('-');
-        let name = normalize_name(parts.next().unwrap_or_default());
-        return Wanted {
-            name,
-            version: parts.next().and_then(|version| version.replace("%2B", "+").parse().ok()),
-            is_wheel: true,
-            ..Wanted::default()
-        };
-    }
-    if text.starts_with(['.', '/']) || (text.contains('/') && !text.contains("://")) {
-        return project(reader, state, &spec.with(text.split('[').next().unwrap_or_default()));
-    }
-    if spec.known().is_none() {
-        reader.unknown::<()>(text);
-    }
-    let is_named = !text.contains("://");
-    let name = match text.split_once("://") {
-        Some((start, _)) if start.contains('@') => start,
-        Some((_, address)) => address
-            .split(['@', '#'])
-            .next()
-            .unwrap_or_default()
-            .trim_end_matches('/')
-            .rsplit('/')
-            .next()
-            .unwrap_or_default()
-            .trim_end_matches(".git"),
-        None => text,
-    };
-    let name = normalize_name(
-        name.split(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c)).next().unwrap_or_default(),
-    );
-    let name = if name == "flash-attention" { "flash-attn".to_owned() } else { name };
-    let pinned = text.split_once("==").map(|(_, version)| version.trim().trim_end_matches(".*").to_owned());
-    // torch's own index names the CUDA build that a bare version gets.
-    let index = flags
-        .text("index-url i default-index")
-        .into_value()
-        .filter(|url| url.contains("download.pytorch.org"));
-    let tag = index
-        .and_then(|url| Some(format!("+{}", url.trim_end_matches('/').rsplit('/').next()?)))
-        .filter(|_| name.starts_with("torch"));
-    let version = pinned.and_then(|version| {
-        format!("{version}{}", tag.filter(|_| !version.contains('+')).unwrap_or_default()).parse().ok()
-    });
-    let source = tables::source_package(&name).filter(|source| !(is_named && source.is_from_git_only));
-    let has_other_wheels = flags.has("f find-links only-binary") && is_named;
-    let wants_cuda = || {
-        reader
-            .variable(state, "CMAKE_ARGS")
-            .value()
-            .is_some_and(|flags| flags.contains("CUDA") || flags.contains("CUBLAS"))
-    };
-    let prebuilds_ops = || {
-        name == "deepspeed"
-            && state.changes().any(|(name, value)| {
-                name.starts_with("DS_BUILD_") && value.is_some_and(|it| it.as_str() == "1")
-            })
-    };
-    let is_elsewise = (name == "apex" && is_named) || (name == "llama-cpp-python" && !wants_cuda());
-    Wanted {
-        is_wheel: has_other_wheels,
-        compiles: source.is_some(),
-        imports_torch: (source.is_some_and(|source| source.imports_torch) || prebuilds_ops())
-            && !has_other_wheels,
-        has_pyproject: source.is_some_and(|source| source.has_pyproject),
-        name: if is_elsewise { String::new() } else { name },
-        version,
-        is_named,
-    }
-}
-
-/// A folder says for itself what its build does.
-fn project(reader: &Reader, state: &State, folder: &Text) -> Wanted {
-    let read = |name: &str| reader.optional_file(state, folder, name).map(|text| text.as_str().to_owned());
-    let (setup, pyproject) = (read("setup.py").unwrap_or_default(), read("pyproject.toml"));
-    if setup.is_empty() && pyproject.is_none() {
-        reader.note(format!("the project in {}, which was not found", folder.shown()));
-    }
-    let settings: toml::Table = pyproject.as_deref().and_then(|text| text.parse().ok()).unwrap_or_default();
-    let requires = settings
-        .get("build-system")
-        .and_then(|system| system.get("requires")?.as_array())
-        .cloned()
-        .unwrap_or_default();
-    let is_torch = |text: &str| {
-        text.strip_prefix("torch")
-            .is_some_and(|rest| !rest.starts_with(|c: char| c.is_alphanumeric() || c == '_'))
-    };
-    let imports_torch = setup
-        .lines()
-        .filter_map(|line| line.strip_prefix("import ").or(line.strip_prefix("from ")))
-        .any(is_torch);
-    let stated = settings.get("project").and_then(|project| project.get("name")?.as_str());
-    let in_setup = || {
-        crate::formats::text::quoted(setup.rsplit_once("setup(")?.1.split_once("name")?.1.lines().next()?)
-            .next()
-    };
-    Wanted {
-        name: normalize_name(stated.or_else(in_setup).unwrap_or_default()),
-        compiles: setup.contains("CUDAExtension")
-            || read("CMakeLists.txt").is_some_and(|text| text.contains("LANGUAGES") && text.contains("CUDA")),
-        imports_torch: imports_torch && !requires.iter().filter_map(toml::Value::as_str).any(is_torch),
-        has_pyproject: pyproject.is_some(),
-        ..Wanted::default()
-    }
 }

@@ -1,13 +1,16 @@
 //! Megatron-LM and its forks. What a checkout insists on is read from its source where that is at hand.
 
-use super::DeepSpeed;
-use crate::facts::{Fact, tables};
-use crate::launch::config::Syntax;
+mod checkout;
+
+use checkout::Checkout;
+
+use super::{Client, DeepSpeed};
+use crate::facts::Fact;
 use crate::launch::flags::Flags;
-use crate::launch::pipeline::Method;
+use crate::launch::pipeline::{Method, Partitioning};
 use crate::launch::reader::Reader;
-use crate::launch::{Job, Need, Split};
-use crate::script::{Call, Text};
+use crate::launch::{Job, Launcher, Need, Split};
+use crate::script::Call;
 
 const RENAMED: [(&str, &str); 3] = [
     ("batch-size", "micro-batch-size"),
@@ -32,14 +35,22 @@ pub enum Fork {
     Bigscience,
 }
 
+/// On which GPUs it insists on `CUDA_DEVICE_MAX_CONNECTIONS=1`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum OneConnection {
+    Always,
+    BeforeBlackwell,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Megatron {
+    /// Its source was read. Otherwise its flags say which Megatron it is taken for.
+    pub has_source: bool,
     pub fork: Fact<Fork>,
     /// It lowers the tensor and pipeline sizes to fit the ranks.
     pub clamps: bool,
     /// It builds DeepSpeed's `PipelineModule`, which splits the layers as it likes.
     pub is_pipe_module: Fact<bool>,
-    pub method: Fact<Method>,
     /// Whether every stage must get the same number of layers.
     pub needs_even_stages: Fact<bool>,
     pub layers_per_virtual_stage: Fact<u64>,
@@ -52,71 +63,14 @@ pub struct Megatron {
     pub sequence: Fact<u64>,
     pub experts: Fact<u64>,
     pub expert_parallel: Fact<u64>,
+    /// Absent when the experts are split as the other layers are.
+    pub expert_tensor: Fact<u64>,
     /// Its model passes a mask that its softmax refuses.
     pub passes_refused_mask: Fact<bool>,
     pub resets_mask: Fact<bool>,
-    /// On which GPUs it insists on `CUDA_DEVICE_MAX_CONNECTIONS=1`: `any`, or `before-blackwell`.
-    pub needs_one_connection: Fact<&'static str>,
+    pub needs_one_connection: Fact<OneConnection>,
     /// A flag that it no longer takes, with the one that replaced it.
     pub renamed: Fact<(&'static str, &'static str)>,
-}
-
-/// The files that tell the forks and releases apart. Empty when they were not found.
-#[derive(Default)]
-struct Checkout {
-    entry: String,
-    arguments: Text,
-    softmax: Text,
-}
-
-impl Checkout {
-    fn beside(reader: &Reader, call: &Call) -> Self {
-        let script = &call.words[0];
-        let folder = script.as_str().rsplit_once('/').map_or(".", |(folder, _)| folder);
-        let read = |names: &[&str]| {
-            let roots =
-                ["", "/..", "/../.."].map(|up| format!("{folder}{up}")).into_iter().chain([".".to_owned()]);
-            let mut places = roots.flat_map(|root| names.iter().map(move |name| (Text::from(&root), name)));
-            places.find_map(|(root, name)| reader.optional_file(&call.state, &root, name)).unwrap_or_default()
-        };
-        Self {
-            entry: reader
-                .shell
-                .read(&call.state, script)
-                .map(|text| text.as_str().to_owned())
-                .unwrap_or_default(),
-            arguments: read(&["megatron/training/arguments.py", "megatron/arguments.py"]),
-            softmax: read(&["megatron/model/fused_softmax.py"]),
-        }
-    }
-
-    /// Whether the arguments' source holds this text, with the line that does.
-    fn says(&self, literal: &str) -> Fact<bool> {
-        holds(&self.arguments, literal)
-    }
-
-    fn fork(&self, flags: &Flags) -> Fact<Fork> {
-        let refuses_masks = holds(&self.softmax, "Mask is silently ignored");
-        let signs = [
-            (refuses_masks.either(self.says("--pp-partition-method")), Fork::Bigscience),
-            (self.says("--no-pipeline-parallel"), Fork::Microsoft),
-            (Fact::derived(flags.has("no-pipeline-parallel ds-sequence-parallel-size")), Fork::Microsoft),
-            (Fact::derived(flags.has("pp-partition-method")), Fork::Bigscience),
-            (self.says("deepspeed").map(|is_fork| !is_fork), Fork::Nvidia),
-        ];
-        signs
-            .into_iter()
-            .find(|(sign, _)| sign.is_true())
-            .map_or_else(Fact::default, |(sign, fork)| sign.map(|_| fork))
-    }
-}
-
-fn holds(source: &Text, literal: &str) -> Fact<bool> {
-    match memchr::memmem::find(source.as_str().as_bytes(), literal.as_bytes()) {
-        _ if source.as_str().is_empty() => Fact::unknown("its source was not found"),
-        Some(at) => Fact::known(true, source.location_at(at).map(ToString::to_string).unwrap_or_default()),
-        None => Fact::derived(false),
-    }
 }
 
 impl Megatron {
@@ -142,24 +96,19 @@ pub fn read(reader: &Reader, call: &Call, flags: &Flags, job: &mut Job) {
     job.precision.bf16 = flags.switch("bf16");
     job.has_both_formats = job.precision.fp16.zip(&job.precision.bf16).map(|(fp16, bf16)| **fp16 && **bf16);
     job.precision.fp8 = flags.switch("fp8-format fp8-e4m3 fp8-hybrid");
-    if let Some(path) = flags.word("deepspeed-config").value().filter(|_| has_deepspeed.is_true()) {
-        // It passes an optimizer of its own, so the config's is not built.
-        let mut deepspeed = DeepSpeed::read(reader, &call.state, path, Syntax::Json, None, job);
-        deepspeed.ops.retain(|op| op.value() == Some(&"async_io"));
-        let own = [("cpu-optimizer", "cpu_adam"), ("ds-fused-adam", "fused_adam")]
-            .into_iter()
-            .find(|(flag, _)| flags.has(flag));
-        deepspeed.ops.extend(
-            own.filter(|_| !flags.has("cpu-torch-adam")).map(|(flag, op)| flags.switch(flag).map(|_| op)),
-        );
-        job.deepspeed = Some(deepspeed);
-    }
-    if is_fork && job.deepspeed.is_none() && has_deepspeed.is_true() {
-        job.uses.extend(tables::feature("deepspeed"));
-        job.deepspeed = Some(DeepSpeed { zero_stage: flags.number("zero-stage"), ..DeepSpeed::default() });
+    if has_deepspeed.is_true() {
+        job.deepspeed = Some(read_deepspeed(reader, call, flags, job));
     }
 
     let script = call.words[0].file_name();
+    if !checkout.is_found() {
+        reader.note(format!("Megatron's source, which is not beside {}", call.words[0].with(script).shown()));
+    }
+    // Frameworks built on Megatron take its flags, and start their own ranks through Ray or Lightning.
+    let is_megatrons_own = checkout.is_found() || script.starts_with("pretrain_");
+    if job.layout.launcher == Launcher::None && (!is_megatrons_own || reader.has_started_ray) {
+        job.layout.leave_ranks_to_program();
+    }
     let is_pipe_module = has_deepspeed
         .and_then(|is_on| if *is_on { flags.switch("no-pipeline-parallel") } else { Fact::derived(true) })
         .map(|is_flat| {
@@ -180,12 +129,21 @@ pub fn read(reader: &Reader, call: &Call, flags: &Flags, job: &mut Job) {
     let ramps_up = (is_fork || checkout.says("rampup_batch_size is None").is_true()) && !flags.has("load");
     let rampup = flags.number("rampup-batch-size").part(|start| ramps_up.then_some(*start));
     let adapts_batch = flags.switch("decrease-batch-size-if-needed step-batch-size-schedule");
+    let method = partition_method(flags, job);
+    job.partitioning = (!is_pipe_module.is_false()).then(|| {
+        is_pipe_module.and_then(|_| method).map(|method| Partitioning {
+            method: *method,
+            is_presumed: false,
+            layers_flag: "--num-layers".to_owned(),
+            stages_flag: "--pipeline-model-parallel-size".to_owned(),
+        })
+    });
     job.megatron = Some(Megatron {
+        has_source: checkout.is_found(),
         clamps: checkout
             .says("tensor_model_parallel_size = min(")
             .into_value()
             .unwrap_or(is_fork || flags.has(OLD_FLAGS)),
-        method: partition_method(flags, job),
         needs_even_stages: is_lifted.map(|is_lifted| !is_lifted && !is_old_nvidia),
         layers_per_virtual_stage: flags.number("num-layers-per-virtual-pipeline-stage"),
         replicates_kv_heads: !is_fork,
@@ -197,17 +155,32 @@ pub fn read(reader: &Reader, call: &Call, flags: &Flags, job: &mut Job) {
         sequence: flags.number("seq-length encoder-seq-length"),
         experts: flags.number("num-experts"),
         expert_parallel: flags.number("expert-model-parallel-size"),
-        passes_refused_mask: holds(&checkout.softmax, "Mask is silently ignored")
+        expert_tensor: flags.number("expert-tensor-parallel-size"),
+        passes_refused_mask: checkout
+            .refuses_masks()
             .zip(&has_deepspeed)
             .map(|(refuses, is_on)| **refuses && !**is_on && script == "pretrain_gpt.py"),
         resets_mask: flags
             .switch("reset-attention-mask")
             .map(|resets| *resets && script == "pretrain_gpt.py"),
-        needs_one_connection: needs_one_connection(&checkout, flags, &job.split),
+        needs_one_connection: checkout.needs_one_connection(flags, &job.split),
         renamed: renamed.map_or(Fact::absent(""), |pair| flags.switch(pair.0).map(|_| pair)),
         fork,
         is_pipe_module,
     });
+}
+
+fn read_deepspeed(reader: &Reader, call: &Call, flags: &Flags, job: &mut Job) -> DeepSpeed {
+    let Some(path) = flags.word("deepspeed-config").into_value() else {
+        job.use_feature("deepspeed");
+        return DeepSpeed { zero_stage: flags.number("zero-stage"), ..DeepSpeed::default() };
+    };
+    let mut deepspeed = DeepSpeed::read(reader, &call.state, &path, Client::Megatron, job);
+    let own = [("cpu-optimizer", "cpu_adam"), ("ds-fused-adam", "fused_adam")]
+        .into_iter()
+        .find(|(flag, _)| flags.has(flag) && !flags.has("cpu-torch-adam"));
+    deepspeed.ops.extend(own.map(|(flag, op)| flags.switch(flag).map(|_| op)));
+    deepspeed
 }
 
 fn read_sizes(flags: &Flags, is_fork: bool, job: &mut Job) {
@@ -234,12 +207,9 @@ fn read_sizes(flags: &Flags, is_fork: bool, job: &mut Job) {
         .zip(&flags.number("ffn-hidden-size").or(|| model.hidden.map(|hidden| hidden * 4)))
         .map(|(hidden, ffn)| (**hidden, **ffn));
     let gates = if flags.has("swiglu") && flags.has("ffn-hidden-size") { 3 } else { 2 };
+    let bytes_each = if is_half { 2 } else { 4 };
     let bytes = model.layers.zip(&width).map(|(layers, (hidden, ffn))| {
-        super::model::least_parameters(**layers, *hidden, *ffn, gates).saturating_mul(if is_half {
-            2
-        } else {
-            4
-        })
+        super::model::least_parameters(**layers, *hidden, *ffn, gates).saturating_mul(bytes_each)
     });
     model.weight_bytes = bytes.part(|bytes| is_plain.then_some(*bytes));
 }
@@ -255,31 +225,9 @@ fn partition_method(flags: &Flags, job: &Job) -> Fact<Method> {
             "uniform" => Some(Method::Uniform { before: 3, after: 3 + converts }),
             _ => None,
         };
-        Fact::stated(method, "a method that can be worked out from the command")
+        method.map_or_else(
+            || Fact::unknown(format!("`{name}` splits by what only the model knows")),
+            Fact::derived,
+        )
     })
-}
-
-fn needs_one_connection(checkout: &Checkout, flags: &Flags, split: &Split) -> Fact<&'static str> {
-    let is_above_one = |size: &Fact<u64>| size.value().is_some_and(|size| *size > 1);
-    let (old, new) = (
-        checkout.says("Using async gradient all reduce requires"),
-        checkout.says("Using tensor model parallelism or context parallelism require"),
-    );
-    let is_lifted = |names: &str| !flags.switch(names).is_false();
-    if checkout.entry.contains("CUDA_DEVICE_MAX_CONNECTIONS") {
-        Fact::absent("the script sets it")
-    } else if new.is_true() {
-        let is_exempt =
-            is_lifted("use-torch-fsdp2 use-custom-fsdp use-megatron-fsdp overlap-moe-expert-parallel-comm");
-        new.part(|_| {
-            (!is_exempt && (is_above_one(&split.tensor) || is_above_one(&split.context)))
-                .then_some("before-blackwell")
-        })
-    } else {
-        let is_sequential = flags.has("sequence-parallel") && is_above_one(&split.tensor);
-        old.part(|insists| {
-            (*insists && (is_sequential || !is_lifted("no-async-tensor-model-parallel-allreduce deepspeed")))
-                .then_some("any")
-        })
-    }
 }
