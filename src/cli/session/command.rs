@@ -43,8 +43,11 @@ impl Command {
             files: None,
             gpus: machine.gpu_count().into_value(),
         };
-        let launch =
+        let mut launch =
             launch::read(words.iter().map(|word| word.to_string_lossy().into_owned()).collect(), world);
+        if let Some(host) = probed {
+            launch.jobs.iter_mut().for_each(|job| job.look_for_build_tools(host));
+        }
         let mut software: Vec<Option<Machine>> = Vec::new();
         for job in &launch.jobs {
             let twin = launch.jobs.iter().zip(&software).find(|(other, _)| choices(other) == choices(job));
