@@ -133,8 +133,9 @@ fn scripts_and_configs_are_read_however_they_were_saved() {
         ("ds.json", "{\n\"train_batch_size\": 6\n}\n"),
     ];
     let utf16 = |text: &str| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let forms: [&dyn Fn(&str) -> Vec<u8>; 3] =
-        [&|text| text.replace('\n', "\r\n").into(), &|text| format!("\u{feff}{text}").into(), &utf16];
+    type Encoding = fn(&str) -> Vec<u8>;
+    let forms: [Encoding; 3] =
+        [|text| text.replace('\n', "\r\n").into(), |text| format!("\u{feff}{text}").into(), utf16];
     for form in forms {
         let stage = Stage::empty();
         for (name, text) in files {

@@ -48,7 +48,7 @@ pub fn peel(reader: &mut Reader, call: Call, job: &mut Job) -> Peeled {
     match (name.as_str(), subcommand) {
         ("torchrun", _) => torchrun::peel(reader, &call, job),
         ("deepspeed" | "ds", _) => deepspeed::peel(reader, &call, job),
-        ("accelerate", "launch") => accelerate::peel(reader, &call.from_word(1), job),
+        ("accelerate", "launch") => accelerate::peel(reader, &call.starting_at(1), job),
         ("accelerate-launch", _) => accelerate::peel(reader, &call, job),
         ("srun" | "salloc", _) => slurm::peel_step(reader, &call, job),
         ("sbatch", _) => slurm::peel_batch(reader, &call, job),
@@ -89,7 +89,7 @@ fn env(reader: &Reader, mut call: Call) -> Peeled {
 }
 
 impl Call {
-    fn from_word(&self, index: usize) -> Self {
+    fn starting_at(&self, index: usize) -> Self {
         Self { words: self.words[index..].to_vec(), ..self.clone() }
     }
 
