@@ -1,6 +1,7 @@
 //! Programs that start another one. Each takes its own options off the command, and records what they mean.
 
 mod accelerate;
+mod apptainer;
 mod container;
 mod deepspeed;
 mod mpi;
@@ -47,12 +48,19 @@ pub fn peel(reader: &mut Reader, call: Call, job: &mut Job) -> Peeled {
     match (name.as_str(), subcommand) {
         ("torchrun", _) => torchrun::peel(reader, &call, job),
         ("deepspeed" | "ds", _) => deepspeed::peel(reader, &call, job),
-        ("accelerate", "launch") => accelerate::peel(reader, &call.from_word(1), job),
+        ("accelerate", "launch") => accelerate::peel(reader, &call.starting_at(1), job),
         ("accelerate-launch", _) => accelerate::peel(reader, &call, job),
         ("srun" | "salloc", _) => slurm::peel_step(reader, &call, job),
         ("sbatch", _) => slurm::peel_batch(reader, &call, job),
         ("mpirun" | "mpiexec", _) => mpi::peel(reader, &call, job),
         ("docker" | "podman" | "nvidia-docker", "run") => container::peel(reader, &call, job),
+        ("docker" | "podman", "container")
+            if call.words.get(2).is_some_and(|word| word.as_str() == "run") =>
+        {
+            let words = [&call.words[..1], &call.words[2..]].concat();
+            container::peel(reader, &Call { words, ..call }, job)
+        }
+        ("apptainer" | "singularity", "exec" | "run") => apptainer::peel(reader, &call, job),
         ("env", _) => env(reader, call),
         ("uv" | "conda" | "mamba" | "micromamba" | "poetry" | "pixi", "run") => {
             python::peel_runner(reader, &call, job)
@@ -81,7 +89,7 @@ fn env(reader: &Reader, mut call: Call) -> Peeled {
 }
 
 impl Call {
-    fn from_word(&self, index: usize) -> Self {
+    fn starting_at(&self, index: usize) -> Self {
         Self { words: self.words[index..].to_vec(), ..self.clone() }
     }
 
