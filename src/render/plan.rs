@@ -13,7 +13,10 @@ use crate::shell;
 /// Its own advice would compete with the plan's.
 pub fn is_covered(report: &Report, finding: &Finding) -> bool {
     let is_shown = report.repair.as_ref().is_none_or(|repair| repair.before.is_empty());
-    is_shown && report.plan.as_ref().is_some_and(|plan| plan.cleared.contains(&finding.rule))
+    let covers = |plan: &Plan| {
+        plan.cleared.contains(&finding.rule) || (finding.severity == Severity::Note && !plan.steps.is_empty())
+    };
+    is_shown && report.plan.as_ref().is_some_and(covers)
 }
 
 fn description(step: &Step) -> String {

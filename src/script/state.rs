@@ -15,7 +15,7 @@ use super::{Shell, Text, World};
 #[derive(Clone, Default)]
 pub struct State {
     pub(super) variables: Rc<BTreeMap<String, Rc<Variable>>>,
-    pub(super) functions: Rc<BTreeMap<String, (Rc<FunctionBody>, Rc<Source>)>>,
+    pub(super) functions: Rc<BTreeMap<String, Function>>,
     /// By absolute path, holes and all.
     pub(super) files: Rc<BTreeMap<PathBuf, Rc<Text>>>,
     /// `$0`, `$1` and so on.
@@ -230,3 +230,5 @@ impl Shell<'_> {
         merged
     }
 }
+
+type Function = (Rc<FunctionBody>, Rc<Source>);

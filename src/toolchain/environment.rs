@@ -70,6 +70,8 @@ impl BuildEnvironment<'_> {
             ("CPATH", headers.cloned().collect()),
             ("LIBRARY_PATH", libraries.clone()),
             ("CMAKE_LIBRARY_PATH", libraries),
+            // CMake takes what is on `LIBRARY_PATH` for a system folder, and records no way to it.
+            ("LD_RUN_PATH", toolkit.lib_dir.iter().filter(|_| is_split).cloned().collect()),
         ];
         let lists = lists
             .into_iter()

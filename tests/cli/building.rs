@@ -31,7 +31,7 @@ fn build(stage: &Stage, arguments: &str) -> Doctor {
 #[test]
 fn a_doomed_build_is_not_started() {
     let stage = stage();
-    write_script(stage.path("bin/c++"), "exit 1");
+    write_script(stage.path("usr/local/cuda/bin/nvcc"), "echo 'release 12.4, V12.4.1'; [ $# = 1 ]");
     let report = build(&stage, "--arch 8.6").report_on("echo >ran");
     assert_eq!((report.code, stage.path("work/ran").exists()), (1, false), "{report}");
 }

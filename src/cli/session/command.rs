@@ -126,8 +126,11 @@ impl Command {
     }
 }
 
+/// Its Python, its variables, and whether its software is out of our reach.
+type Choices<'a> = (Option<&'a std::path::Path>, Vec<(&'a str, Option<&'a str>)>, bool);
+
 /// What of a job's setting can change which software it gets.
-fn choices(job: &Job) -> (Option<&std::path::Path>, Vec<(&str, Option<&str>)>, bool) {
+fn choices(job: &Job) -> Choices<'_> {
     let variables = job
         .setting
         .variables
