@@ -6,6 +6,8 @@ mod cli;
 mod cluster;
 mod facts;
 mod formats;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod host;
 mod launch;
 mod loader;

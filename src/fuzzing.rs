@@ -1,0 +1,159 @@
+//! One entry point for each target in `fuzz/`. Each parses its input, and then uses the result as a command would.
+
+use std::hint::black_box;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use clap::ValueEnum;
+use tempfile::TempDir;
+
+use crate::cluster::{self, Census, Judge, Patience};
+use crate::facts::snapshot::Snapshot;
+use crate::facts::{Fact, Machine, Version, assume};
+use crate::formats::elf::Elf;
+use crate::formats::{self, host_config, nvcc, requirement, symbol, text, torch_source};
+use crate::logs::{self, Scanner};
+use crate::redact::Redactor;
+use crate::render::{self, Format};
+use crate::report::{LogSummary, Report};
+use crate::rules::{Case, Database, Intent};
+use crate::script::World;
+use crate::toolchain::{ArchRequest, choose};
+use crate::{launch, probe};
+
+/// In a script's input, this starts a line that names the next file.
+const NEXT_FILE: &str = "\n#file ";
+
+static RULES: LazyLock<Database> = LazyLock::new(Database::built_in);
+static FACT_RULES: LazyLock<Database> = LazyLock::new(Database::for_facts);
+static NO_RULES: LazyLock<Database> = LazyLock::new(|| FACT_RULES.mentioning(&[]));
+static MACHINE: LazyLock<Machine> = LazyLock::new(|| {
+    let fixture = include_str!("../fixtures/healthy/ampere-on-old-stack.json");
+    Snapshot::parse(fixture).expect("a fixture").machine
+});
+
+/// ELF files, archives, fatbins, cubins, PTX and wheels.
+pub fn binary(bytes: &[u8]) {
+    if let Ok(elf) = Elf::parse(bytes) {
+        let _ = black_box(elf.linkage());
+        let mut names = elf.imports(|_| true).unwrap_or_default();
+        names.push("main".to_owned());
+        let _ = black_box(elf.drop_exported(&mut names));
+    }
+    let binaries = probe::artefacts(&[on_disk("input.so", bytes)]).expect("the file is there");
+    if binaries.packages.iter().flat_map(|package| &package.binaries).any(|file| !file.kernels.is_empty()) {
+        let (machine, intent) =
+            (Machine { binaries: Fact::known(binaries, ""), ..MACHINE.clone() }, Intent::default());
+        let case = Case::new(&machine, &intent, &[]);
+        show(Report::of_files(&case, FACT_RULES.evaluate(&case)), bytes);
+    }
+}
+
+pub fn ld_cache(bytes: &[u8]) {
+    black_box(formats::ld_cache::entries(bytes).count());
+}
+
+/// Package metadata, torch's source files, `host_config.h`, nvcc's output and symbol names.
+pub fn metadata(bytes: &[u8]) {
+    let (source, python) = (text::decode(bytes), Version::of(&[3, 11, 7]));
+    let version = text::setting(&source, "Version").and_then(|version| version.parse().ok());
+    for required in requirement::parse(&source, Some(&python), "x86_64") {
+        black_box(requirement::satisfies(version.as_ref().unwrap_or(&python), &required.specifier));
+    }
+    black_box(torch_source::built_archs(&source).map(|targets| targets.torch_list()));
+    black_box((torch_source::arch_vocabulary(&source), torch_source::refused_gcc(&source)));
+    black_box(host_config::compiler_limits(&source));
+    black_box((nvcc::version(&source), nvcc::listed_archs(&source), nvcc::targets(&source)));
+    black_box((nvcc::dryrun_folders(&source, "INCLUDES", "-I"), text::first_complaint(source.lines())));
+    black_box(symbol::demangle(source.trim()));
+}
+
+/// Logs and pasted reports.
+pub fn log(bytes: &[u8]) {
+    let Ok(source) = logs::decoded(bytes) else { return };
+    let (scan, _) = Scanner::new(RULES.rules()).scan(source);
+    let (mut machine, intent) = (Machine::default(), Intent::default());
+    assume::apply_from_log(&mut machine, &scan.assumptions());
+    let case = Case::new(&machine, &intent, &[]).with_log(Some(&scan));
+    let mut report = Report::new(&case, RULES.evaluate(&case));
+    report.log = Some(LogSummary::new(&scan, &report.findings, None));
+    show(report, bytes);
+}
+
+/// A shell script, followed by the files that it may read.
+pub fn script(bytes: &[u8]) {
+    let (folder, input) = (PathBuf::from("/job"), format!("run.sh\n{}", text::decode(bytes)));
+    let files = input.split(NEXT_FILE).filter_map(|file| file.split_once('\n'));
+    let files = files.map(|(name, contents)| (folder.join(name), contents.to_owned())).collect();
+    let world = World { files: Some(files), folder, gpus: Some(8), ..World::default() };
+    // The hook that `read` installs passes over the shell parser's own panics, and aborts on ours.
+    for job in launch::read(vec!["bash".to_owned(), "run.sh".to_owned()], world).jobs.iter().take(2) {
+        let (machine, intent) = job.on(MACHINE.clone(), &Intent::default(), false, |_: &mut Machine| {});
+        let mut case = Case::new(&machine, &intent, &[]);
+        case.job = Some(job);
+        show(Report::new(&case, FACT_RULES.evaluate(&case)), bytes);
+    }
+}
+
+/// A rule file, judged alone: on its own examples, and on a whole machine.
+pub fn rule(bytes: &[u8]) {
+    let file = on_disk("numerics/fuzzed.toml", bytes);
+    let mut database = NO_RULES.mentioning(&[]);
+    if database.add_folder(file.parent().expect("a folder"), |_| Ok(text::decode(bytes))).is_ok() {
+        black_box(database.run_examples());
+        let rule = &database.rules()[0];
+        black_box((render::rules::page(rule), render::rules::markdown_page(rule)));
+        show(judge(&database, &MACHINE), bytes);
+    }
+}
+
+/// Snapshots in any form, as `check`, `build` and `compare` take them.
+pub fn snapshot(bytes: &[u8]) {
+    let intent = Intent::default();
+    if let Ok(Snapshot { machine, self_tests, .. }) = cluster::only_snapshot(&text::decode(bytes)) {
+        let case = Case::new(&machine, &intent, &self_tests);
+        let mut report = Report::new(&case, FACT_RULES.evaluate(&case));
+        report.scrub(&mut Redactor::anonymous());
+        Format::value_variants().iter().for_each(|format| drop(black_box(render::report(&report, *format))));
+        black_box(choose(&NO_RULES, &machine, &intent, &ArchRequest::Auto));
+        return;
+    }
+    let judge = Judge::new(&NO_RULES, &intent, &[], &[]);
+    let patience = Patience { silence: Duration::from_secs(60), linger: Duration::from_secs(60) };
+    if let Ok(census) = Census::take(&[on_disk("nodes.txt", bytes)], &judge, patience, None) {
+        show(cluster::report(census, &judge), bytes);
+    }
+}
+
+/// `gpudoctor.toml` and `pyproject.toml`.
+pub fn project(bytes: &[u8]) {
+    let Ok(project) = crate::project::Project::read(&on_disk("gpudoctor.toml", bytes)) else { return };
+    let mut report = Report::default();
+    let targets = &project.targets[..project.targets.len().min(2)];
+    report.add_project_targets(targets, &MACHINE, |machine| judge(&FACT_RULES, machine));
+    report.apply(&project);
+    show(report, bytes);
+}
+
+fn judge(database: &Database, machine: &Machine) -> Report {
+    let intent = Intent::default();
+    let case = Case::new(machine, &intent, &[]);
+    Report::new(&case, database.evaluate(&case))
+}
+
+/// In one format, chosen by the input so that a failure repeats.
+fn show(mut report: Report, input: &[u8]) {
+    let formats = Format::value_variants();
+    report.scrub(&mut Redactor::default());
+    black_box(render::report(&report, formats[input.len() % formats.len()]));
+}
+
+/// For the readers that take a path.
+fn on_disk(name: impl AsRef<Path>, bytes: &[u8]) -> PathBuf {
+    static FOLDER: LazyLock<TempDir> = LazyLock::new(|| TempDir::new().expect("a temporary folder"));
+    let path = FOLDER.path().join(name);
+    std::fs::create_dir_all(path.parent().expect("a folder")).expect("a writable folder");
+    std::fs::write(&path, bytes).expect("a writable folder");
+    path
+}
