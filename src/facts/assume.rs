@@ -10,7 +10,7 @@ use crate::suggest::did_you_mean;
 
 const KEYS: [&str; 11] =
     ["gpu", "gpus", "driver", "toolkit", "cxx", "python", "glibc", "os", "pkg.NAME", "env.NAME", "unset"];
-const MAX_GPUS: usize = 1024;
+pub(super) const MAX_GPUS: usize = 1024;
 
 /// `None` inside a variant means "not there".
 #[derive(Clone, Debug)]

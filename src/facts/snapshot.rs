@@ -7,9 +7,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Machine;
+use super::assume::MAX_GPUS;
 use crate::selftest::TestResult;
 
 const FORMAT_VERSION: u32 = 1;
+/// Two bytes of JSON can stand for hundreds in memory. A large real snapshot has a few tens of thousands.
+const MAX_VALUES: usize = 500_000;
 
 /// What `gpudoctor snapshot` writes. Fields are only ever added.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -57,6 +60,9 @@ impl Snapshot {
         struct Header {
             schema_version: u32,
         }
+        if text.len() > MAX_VALUES && memchr::memchr_iter(b',', text.as_bytes()).count() > MAX_VALUES {
+            bail!("it has more than {MAX_VALUES} values");
+        }
         let snapshot = serde_json::from_str::<Self>(text);
         let version = match &snapshot {
             Ok(snapshot) => snapshot.schema_version,
@@ -64,6 +70,9 @@ impl Snapshot {
         };
         if version > FORMAT_VERSION {
             bail!("it has format {version}, and this gpudoctor reads up to {FORMAT_VERSION}: upgrade it");
+        }
+        if snapshot.as_ref().is_ok_and(|snapshot| snapshot.machine.gpu_list().len() > MAX_GPUS) {
+            bail!("it has more than {MAX_GPUS} GPUs");
         }
         snapshot.context("it is not a snapshot written by `gpudoctor snapshot`")
     }
