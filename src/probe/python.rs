@@ -56,7 +56,9 @@ fn pyenv_choice(host: &Host, shim: &Path) -> Option<PathBuf> {
     let from_files = || {
         let cwd = std::env::current_dir().unwrap_or_default();
         let local = cwd.ancestors().map(|folder| folder.join(".python-version"));
-        local.chain([root.join("version")]).find_map(files::read_text)
+        // A stranger's file must not lead out of pyenv's own versions. pyenv passes over such a name too.
+        let stays_inside = |name: &String| !name.starts_with('/') && !name.contains("..");
+        local.chain([root.join("version")]).filter_map(files::read_text).find(stays_inside)
     };
     let versions =
         host.var("PYENV_VERSION").and_then(|value| value.to_str()).map(str::to_owned).or_else(from_files)?;
