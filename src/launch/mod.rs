@@ -31,11 +31,16 @@ pub struct Launch {
 }
 
 pub fn read(command: Vec<String>, world: World) -> Launch {
+    read_within(DEADLINE, command, world)
+}
+
+/// A longer `patience` extends the deadline, for a slow machine.
+pub fn read_within(patience: Duration, command: Vec<String>, world: World) -> Launch {
     silence_parser_panics();
     let (sender, receiver) = mpsc::channel();
     let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
     let started = thread.spawn(move || sender.send(reader::read(&command, &world)).is_ok());
-    let launch = started.ok().and_then(|_| receiver.recv_timeout(DEADLINE).ok());
+    let launch = started.ok().and_then(|_| receiver.recv_timeout(patience.max(DEADLINE)).ok());
     launch.unwrap_or_else(|| Launch {
         jobs: Vec::new(),
         unknown: vec!["the command, which could not be read".to_owned()],

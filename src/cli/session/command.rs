@@ -43,8 +43,12 @@ impl Command {
             files: None,
             gpus: machine.gpu_count().into_value(),
         };
-        let launch =
-            launch::read(words.iter().map(|word| word.to_string_lossy().into_owned()).collect(), world);
+        let patience = std::time::Duration::from_secs(options.timeout / 3);
+        let launch = launch::read_within(
+            patience,
+            words.iter().map(|word| word.to_string_lossy().into_owned()).collect(),
+            world,
+        );
         let mut software: Vec<Option<Machine>> = Vec::new();
         for job in &launch.jobs {
             let twin = launch.jobs.iter().zip(&software).find(|(other, _)| choices(other) == choices(job));

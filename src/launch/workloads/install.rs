@@ -13,6 +13,9 @@ const WITH_VALUE: &str = "r requirement c constraint e editable i index-url extr
     only-binary python p python-version platform upgrade-strategy cache-dir log proxy timeout retries trusted-host src \
     no-build-isolation-package reinstall-package upgrade-package P index-strategy torch-backend link-mode group extra \
     w wheel-dir progress-bar root-user-action report use-feature";
+const MAX_REQUIREMENT_FILES: usize = 16;
+/// A locked file has a line for each hash.
+const MAX_REQUIREMENT_LINES: usize = 50_000;
 /// These bring the torch that they were built for.
 const PINS_TORCH: [&str; 5] = ["vllm", "sglang", "xformers", "torchvision", "torchaudio"];
 
@@ -106,10 +109,13 @@ impl Install {
         };
         let (options, mut operands) = (&mut Vec::new(), Vec::new());
         sort_words(&call.words[start + 1..], options, &mut operands);
-        for file in Flags::of_program(reader, options).all("r requirement") {
+        for file in
+            Flags::of_program(reader, options).all("r requirement").into_iter().take(MAX_REQUIREMENT_FILES)
+        {
             let lines = reader.file(&call.state, &file).map(|text| text.lines()).unwrap_or_default();
             let specs = lines
                 .iter()
+                .take(MAX_REQUIREMENT_LINES)
                 .map(|line| line.slice(0..line.as_str().find(['#', ';']).unwrap_or(line.as_str().len())));
             specs.for_each(|spec| {
                 sort_words(
