@@ -1,6 +1,6 @@
 //! `gpudoctor explain`
 
-use std::io::{IsTerminal, Write};
+use std::io::{ErrorKind, IsTerminal, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
@@ -83,7 +83,11 @@ fn read(database: &Database, args: &Args) -> Result<Scan> {
     let cannot_read = || format!("cannot read {}", args.log.display());
     let source = files::open_user_file(&args.log).and_then(logs::decoded).with_context(cannot_read)?;
     match Scanner::new(database.rules()).scan(source) {
-        (scan, Err(error)) if scan.lines == 0 => Err(error).with_context(cannot_read),
+        (scan, Err(error))
+            if scan.lines == 0 || (error.kind() == ErrorKind::FileTooLarge && scan.hits.is_empty()) =>
+        {
+            Err(error).with_context(cannot_read)
+        }
         (scan, outcome) => {
             if let Err(error) = outcome {
                 let _ = writeln!(
