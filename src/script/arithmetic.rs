@@ -7,7 +7,7 @@ use brush_parser::ast::{
 
 use super::flow::{Jump, Status, Step};
 use super::text::is_hole;
-use super::{Shell, Text};
+use super::{Shell, Text, backtracking};
 
 const MAX_LENGTH: usize = 2048;
 /// The parser knows no holes, so each becomes a name that starts with this.
@@ -42,7 +42,7 @@ impl Shell<'_> {
         }
         let name = |c: char| if is_hole(c) { format!(" {HOLE_NAME}{} ", c as u32) } else { c.to_string() };
         let named: String = text.as_str().chars().map(name).collect();
-        match (named.len() <= MAX_LENGTH)
+        match (named.len() <= MAX_LENGTH && !backtracking::in_brackets(&named))
             .then(|| brush_parser::arithmetic::parse(named.trim()).ok())
             .flatten()
         {

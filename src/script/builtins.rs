@@ -298,7 +298,7 @@ impl Shell<'_> {
             let rest = parts.get(index..).unwrap_or_default();
             match line.obscured().filter(|_| line.is_opaque() && (names.len() > 1 || !has('d'))) {
                 Some(hole) => self.assign_list(name, vec![hole]),
-                None if has('a') => self.assign_list(name, parts.clone()),
+                None if has('a') && self.fuel > 0 => self.assign_list(name, parts.clone()),
                 None if index + 1 == names.len() => {
                     self.assign(name, Text::join(rest, separators.get(..1).unwrap_or_default()))
                 }

@@ -9,8 +9,9 @@ use brush_parser::ast::{
 
 use super::builtins::DECLARATIONS;
 use super::flow::{Jump, Status, Step};
-use super::state::State;
-use super::{Call, Shell, Text};
+use super::state::{MAX_NAME_BYTES, State};
+use super::text::weight_of;
+use super::{BYTES_PER_FUEL, Call, Shell, Text};
 
 const SHELLS: [&str; 5] = ["bash", "sh", "zsh", "dash", "ksh"];
 /// Programs whose status is a question, and not a step that is expected to work.
@@ -24,12 +25,17 @@ impl Shell<'_> {
             Command::Simple(simple) => self.run_simple(simple),
             Command::Compound(compound, redirects) => {
                 let redirects = redirects.iter().flat_map(|list| &list.0).collect();
-                self.redirected(redirects, |shell| shell.run_compound(compound))
+                self.block(|shell| shell.redirected(redirects, |shell| shell.run_compound(compound)))
             }
             Command::ExtendedTest(test, _) => self.extended_test(&test.expr).map(Status::of),
+            Command::Function(definition) if definition.fname.value.len() > MAX_NAME_BYTES => {
+                Ok(Status::Presumed)
+            }
             Command::Function(definition) => {
                 let function = (Rc::new(definition.body.clone()), self.source.clone());
-                self.spend(16 + self.state.functions.len() / 16)?;
+                // The body was copied, and its debug form is about as large as its tree.
+                let weight = format!("{:?}", definition.body).len();
+                self.spend(16 + self.state.functions.len() / 16 + weight / BYTES_PER_FUEL)?;
                 Rc::make_mut(&mut self.state.functions).insert(definition.fname.value.clone(), function);
                 Ok(Status::Success)
             }
@@ -52,6 +58,7 @@ impl Shell<'_> {
                 Item::ProcessSubstitution(..) | Item::IoRedirect(_) => {}
             }
         }
+        self.hold(weight_of(fields.iter().map(|field| &field.text)))?;
         let fields: Vec<_> = fields.into_iter().skip_while(|field| field.vanishes()).collect();
         let before = self.state.variables.clone();
         let mut temporary = Vec::new();
@@ -97,6 +104,7 @@ impl Shell<'_> {
 
     /// Runs what `return` can leave: a function or a sourced file.
     pub(super) fn with_arguments(&mut self, arguments: &[Text], run: impl FnOnce(&mut Self) -> Step) -> Step {
+        self.hold(weight_of(arguments))?;
         let (outer, waiting) = (self.state.arguments.clone(), self.jumped.len());
         self.state.arguments = Rc::new(outer.iter().take(1).chain(arguments).cloned().collect());
         let step =
@@ -153,7 +161,7 @@ impl Shell<'_> {
     /// A file's text, or a hole for it.
     pub(super) fn contents(&mut self, path: &Text) -> Result<Text, Jump> {
         let text = self.read(&self.state, path).unwrap_or_else(|what| self.hole(what));
-        self.spend(8 + text.as_str().len() / 64)?;
+        self.spend(8 + text.weight() / 128)?;
         Ok(text)
     }
 
@@ -163,7 +171,8 @@ impl Shell<'_> {
             // What is appended to may be left from an earlier run, and is not this run's.
             let earlier = self.state.files.get(&self.state.file_key(path)).filter(|_| appends);
             let whole = Text::join(earlier.map(Rc::as_ref).into_iter().chain([&text]), "");
-            self.spend(whole.as_str().len() / 256 + self.state.files.len() / 16)?;
+            self.hold(whole.weight())?;
+            self.spend(self.state.files.len() / 8)?;
             self.state.write(path, whole);
         }
         Ok(())
@@ -185,7 +194,7 @@ impl Shell<'_> {
         self.state.print(&output);
         let status = if QUESTIONS.contains(&name) { Status::Undecided } else { Status::Presumed };
         self.spend(8 + words.len() / 8)?;
-        let state = State { stdout: None, ..self.state.clone() };
+        let state = State { stdout: None, ..self.copy_state()? };
         self.calls.push(Call { words, state, is_certain: self.doubt == 0 });
         Ok(status)
     }

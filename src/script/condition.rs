@@ -4,7 +4,7 @@ use brush_parser::ast::{BinaryPredicate, ExtendedTestExpr, TestExpr, UnaryPredic
 
 use super::flow::Jump;
 use super::text::is_hole;
-use super::{Shell, Text, pattern};
+use super::{Shell, Text, backtracking, pattern};
 
 const MAX_ARGUMENTS: usize = 64;
 
@@ -29,7 +29,10 @@ fn has_text(text: &Text) -> Truth {
 impl Shell<'_> {
     pub(super) fn test(&mut self, arguments: &[Text]) -> Truth {
         let arguments: Vec<&str> = arguments.iter().map(Text::as_str).collect();
-        match (arguments.len() <= MAX_ARGUMENTS).then(|| brush_parser::test_command::parse(&arguments))? {
+        let groups = arguments.iter().filter(|argument| **argument == "(").count();
+        match (arguments.len() <= MAX_ARGUMENTS && groups <= backtracking::MAX_LEVELS / 2)
+            .then(|| brush_parser::test_command::parse(&arguments))?
+        {
             Ok(expression) => self.plain_test(&expression),
             // `[ $unset = x ]` is an error, which counts as false.
             Err(_) => (!arguments.concat().contains(is_hole)).then_some(false),

@@ -9,7 +9,7 @@ use brush_parser::word::{
 use super::flow::Jump;
 use super::parameter::Expansion;
 use super::world::MAX_FILE_BYTES;
-use super::{Shell, Text, pattern};
+use super::{MAX_WEIGHT, Shell, Text, backtracking, pattern};
 
 const MAX_BRACE_WORDS: usize = 4096;
 
@@ -40,10 +40,13 @@ struct Fields {
     separators: String,
     done: Vec<Field>,
     current: Option<Field>,
+    /// Of all the text that was added.
+    weight: usize,
 }
 
 impl Fields {
     fn add(&mut self, text: &Text, is_quoted: bool) {
+        self.weight += text.weight();
         let field = self.current.get_or_insert_default();
         field.is_quoted |= is_quoted;
         match self.mode {
@@ -79,6 +82,7 @@ impl Shell<'_> {
         let written = self.written(word);
         let mut fields = Vec::new();
         for written in self.expand_braces(written) {
+            self.spend(usize::from(!fields.is_empty()))?;
             fields.extend(self.expand(&written, Mode::Split, false)?);
         }
         Ok(fields)
@@ -132,18 +136,23 @@ impl Shell<'_> {
     }
 
     fn expand(&mut self, written: &Text, mode: Mode, is_document: bool) -> Result<Vec<Field>, Jump> {
-        let mut fields = Fields { mode, separators: self.separators(), done: Vec::new(), current: None };
+        let mut fields =
+            Fields { mode, separators: self.separators(), done: Vec::new(), current: None, weight: 0 };
         let is_plain = !written.as_str().contains(['$', '`', '\\', '\'', '"', '~', '*']);
         let parse = if is_document { word::parse_heredoc } else { word::parse };
         if is_plain {
             fields.add(written, false);
+        } else if backtracking::in_word(written.as_str()) {
+            let what = format!("a word with brackets more than {} deep", backtracking::MAX_LEVELS);
+            fields.add(&self.hole(what.clone()), false);
+            self.skip(what);
         } else if let Ok(pieces) = parse(written.as_str(), &ParserOptions::default()) {
             self.add_pieces(&mut fields, written, &pieces, is_document)?;
         } else {
             fields.add(&self.hole(format!("the word {}", written.shown())), false);
         }
         fields.done.extend(fields.current);
-        self.spend(fields.done.len() / 8)?;
+        self.hold(fields.weight)?;
         Ok(fields.done)
     }
 
@@ -154,6 +163,7 @@ impl Shell<'_> {
         pieces: &[WordPieceWithSource],
         is_quoted: bool,
     ) -> Result<(), Jump> {
+        self.spend(pieces.len() / 4)?;
         for WordPieceWithSource { piece, start_index, end_index } in pieces {
             let own = written.slice(*start_index..*end_index);
             let expansion = match piece {
@@ -204,10 +214,10 @@ impl Shell<'_> {
                     fields.end_field();
                 }
                 fields.add_expanded(text, is_quoted);
-                self.spend(text.as_str().len() / 256)?;
             }
-            if fields.current.as_ref().is_some_and(|field| field.text.as_str().len() > MAX_FILE_BYTES) {
-                self.spend(usize::MAX)?;
+            // Before the word is whole, because each piece can add megabytes.
+            if fields.weight > MAX_WEIGHT {
+                return self.hold(fields.weight);
             }
         }
         Ok(())
@@ -229,8 +239,9 @@ impl Shell<'_> {
     fn expand_braces(&mut self, written: Text) -> Vec<Text> {
         let text = written.as_str();
         let has_brace = text.match_indices('{').any(|(at, _)| !text[..at].ends_with('$'));
-        let parsed =
-            has_brace.then(|| word::parse_brace_expansions(text, &ParserOptions::default()).ok()?).flatten();
+        let parsed = (has_brace && !backtracking::in_brackets(text))
+            .then(|| word::parse_brace_expansions(text, &ParserOptions::default()).ok()?)
+            .flatten();
         match parsed.as_deref().map(brace_words) {
             None => vec![written],
             Some(Some(words)) if words.len() == 1 && words[0] == text => vec![written],

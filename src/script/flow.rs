@@ -93,7 +93,7 @@ impl Shell<'_> {
 
     /// Only its output and the files that it writes outlast a subshell.
     pub(super) fn subshell(&mut self, run: impl FnOnce(&mut Self) -> Step) -> Step {
-        let (outer, jumped) = (self.state.clone(), std::mem::take(&mut self.jumped));
+        let (outer, jumped) = (self.copy_state()?, std::mem::take(&mut self.jumped));
         let step = run(self);
         let inner = std::mem::replace(&mut self.state, outer);
         (self.state.files, self.state.stdout, self.jumped) = (inner.files, inner.stdout, jumped);
@@ -104,7 +104,9 @@ impl Shell<'_> {
         let outer = self.state.stdout.replace(Text::default());
         let step = run(self);
         let output = std::mem::replace(&mut self.state.stdout, outer).unwrap_or_default();
-        Ok((step?, output))
+        let status = step?;
+        self.hold(output.weight())?;
+        Ok((status, output))
     }
 
     /// Follows two branches from the same state. One that exits is a guard, and the other goes on alone.
@@ -116,7 +118,7 @@ impl Shell<'_> {
         self.spend(
             1 + (self.state.variables.len() + self.state.files.len() + self.state.functions.len()) / 16,
         )?;
-        let before = self.state.clone();
+        let before = self.copy_state()?;
         self.doubt += 1;
         let one = first(self);
         let mut other_state = std::mem::replace(&mut self.state, before);
@@ -188,7 +190,9 @@ impl Shell<'_> {
     ) -> Step {
         let truth = condition.map_or(Ok(Status::Success), |condition| self.run_list(condition))?.truth();
         let otherwise = |shell: &mut Self| match elses.split_first() {
-            Some((next, rest)) => shell.run_if(next.condition.as_ref(), &next.body, rest),
+            Some((next, rest)) => {
+                shell.block(|shell| shell.run_if(next.condition.as_ref(), &next.body, rest))
+            }
             None => Ok(Status::Success),
         };
         self.branch(truth, |shell| shell.run_list(then), otherwise)
@@ -201,16 +205,8 @@ impl Shell<'_> {
             truth = super::condition::or(truth, pattern::matches(&self.expand_pattern(word)?, subject));
         }
         let then = |shell: &mut Self| shell.run_case_body(subject, items);
-        self.nested_deeply(|shell| shell.branch(truth, then, |shell| shell.run_case(subject, rest)))
-    }
-
-    /// The parser's limit does not count the items of a `case`, and each is one call deeper.
-    fn nested_deeply(&mut self, run: impl FnOnce(&mut Self) -> Step) -> Step {
-        const COST: usize = 10;
-        self.spend(COST)?;
-        let step = run(self);
-        self.fuel += if self.fuel > 0 { COST - 1 } else { 0 };
-        step
+        self.spend(1)?;
+        self.block(|shell| shell.branch(truth, then, |shell| shell.run_case(subject, rest)))
     }
 
     fn run_case_body(&mut self, subject: &Text, items: &[CaseItem]) -> Step {
@@ -302,7 +298,7 @@ impl Shell<'_> {
         let calls = self.calls.len();
         for _ in 0..2 {
             self.calls.truncate(calls);
-            let before = self.state.clone();
+            let before = self.copy_state()?;
             self.spend(1 + before.variables.len() / 16)?;
             if self.round(body) == Err(Jump::Abandon) {
                 return Err(Jump::Abandon);

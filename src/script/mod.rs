@@ -3,6 +3,7 @@
 //! What cannot be worked out leaves a hole in the text, and the hole remembers why.
 
 mod arithmetic;
+mod backtracking;
 mod builtins;
 mod command;
 mod condition;
@@ -30,10 +31,15 @@ use flow::{Jump, Status};
 use source::Source;
 use text::Gaps;
 
-/// Roughly, commands run plus kilobytes handled. The largest real launch scripts use about a hundredth.
+/// Roughly, commands run plus memory filled. The largest real launch scripts use a few hundredths.
 const FUEL: usize = 300_000;
+const BYTES_PER_FUEL: usize = 512;
+/// Of one value, file or output that a script makes, as `Text::weight` counts.
+const MAX_WEIGHT: usize = 4 << 20;
 /// Of scripts, functions and substitutions within each other.
 const MAX_DEPTH: usize = 48;
+/// Of blocks within each other, through all of those. Each `elif` and each item of a `case` is one deeper.
+const MAX_BLOCKS: usize = 2048;
 
 /// A program that the command would start.
 #[derive(Clone)]
@@ -63,6 +69,7 @@ pub struct Shell<'a> {
     /// How many undecided conditions enclose this point.
     doubt: usize,
     depth: usize,
+    blocks: usize,
     fuel: usize,
 }
 
@@ -81,6 +88,7 @@ impl<'a> Shell<'a> {
             last_status: Status::Success,
             doubt: 0,
             depth: 0,
+            blocks: 0,
             fuel: FUEL,
         }
     }
@@ -112,7 +120,8 @@ impl<'a> Shell<'a> {
 
     fn skip(&mut self, what: String) {
         let gap = Gap::new(what, self.here());
-        if !self.skipped.iter().any(|known| known.what == gap.what) {
+        const MAX_SKIPPED: usize = 256;
+        if self.skipped.len() < MAX_SKIPPED && !self.skipped.iter().any(|known| known.what == gap.what) {
             self.skipped.push(gap);
         }
     }
@@ -124,6 +133,36 @@ impl<'a> Shell<'a> {
         }
         self.skip("the rest of the script, which takes too many steps to follow".to_owned());
         Err(Jump::Abandon)
+    }
+
+    /// Pays for the memory of one value, so that fuel bounds memory as well as time.
+    fn hold(&mut self, weight: usize) -> Result<(), Jump> {
+        if weight > MAX_WEIGHT {
+            self.skip(format!(
+                "the rest of the script, which makes a value of over {} MiB",
+                MAX_WEIGHT >> 20
+            ));
+            self.fuel = 0;
+            return Err(Jump::Abandon);
+        }
+        self.spend(weight / BYTES_PER_FUEL)
+    }
+
+    fn copy_state(&mut self) -> Result<State, Jump> {
+        self.spend(self.state.unshared_weight() / BYTES_PER_FUEL)?;
+        Ok(self.state.clone())
+    }
+
+    /// Every block that recurses goes through here, which bounds the stack.
+    fn block<T>(&mut self, run: impl FnOnce(&mut Self) -> Result<T, Jump>) -> Result<T, Jump> {
+        if self.blocks == MAX_BLOCKS {
+            self.skip(format!("blocks or branches more than {MAX_BLOCKS} deep"));
+            return Err(Jump::Abandon);
+        }
+        self.blocks += 1;
+        let result = run(self);
+        self.blocks -= 1;
+        result
     }
 
     /// Runs something that can contain itself: a script, a function or a substitution.

@@ -85,13 +85,17 @@ impl Shell<'_> {
     }
 
     pub(super) fn change(&mut self, name: &str, change: impl FnOnce(&mut Variable)) {
+        // The next step ends the script, and until then nothing may grow.
+        if self.fuel == 0 {
+            return;
+        }
         let mut variable = Rc::unwrap_or_clone(self.state.variable(self.world, name).unwrap_or_default());
         variable.is_exported |= self.state.exports_all;
         change(&mut variable);
-        let bytes: usize = variable.items.iter().map(|(_, text)| 32 + text.as_str().len()).sum();
         let copied = if Rc::strong_count(&self.state.variables) > 1 { self.state.variables.len() } else { 0 };
-        self.fuel = self.fuel.saturating_sub(bytes / 256 + copied / 16);
-        self.state.put(name, variable);
+        if self.hold(variable.weight()).and_then(|()| self.spend(copied / 8)).is_ok() {
+            self.state.put(name, variable);
+        }
     }
 
     pub(super) fn assign(&mut self, name: &str, value: Text) {
@@ -341,6 +345,7 @@ impl Shell<'_> {
         let mut results = Vec::new();
         for value in values {
             self.spend(4 + value.as_str().len() / 16)?;
+            self.hold(results.last().map_or(0, Text::weight))?;
             results.push(match value.known().map(rewritten) {
                 Some(Some(text)) => value.with(text),
                 None if value.is_unset() => value,

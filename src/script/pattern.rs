@@ -3,7 +3,7 @@
 use brush_parser::pattern::{pattern_has_glob_metacharacters, pattern_to_regex_str};
 use regex::{Regex, RegexBuilder};
 
-use super::Text;
+use super::{Text, backtracking};
 
 /// Trimming and replacing try every place in the value.
 const MAX_SEARCHED: usize = 4096;
@@ -13,16 +13,25 @@ pub fn escape(text: &str) -> String {
 }
 
 pub fn regex(source: &str) -> Option<Regex> {
+    let source = Some(source).filter(|source| source.len() <= 16 * MAX_SEARCHED)?;
     RegexBuilder::new(source).dot_matches_new_line(true).size_limit(1 << 18).build().ok()
 }
 
+fn is_readable(pattern: &str) -> bool {
+    pattern.len() <= MAX_SEARCHED && !backtracking::in_brackets(pattern)
+}
+
+fn translated(pattern: &str) -> Option<String> {
+    is_readable(pattern).then(|| pattern_to_regex_str(pattern, true).ok())?
+}
+
 fn whole(pattern: &str) -> Option<Regex> {
-    regex(&format!("^(?:{})$", pattern_to_regex_str(pattern, true).ok()?))
+    regex(&format!("^(?:{})$", translated(pattern)?))
 }
 
 /// `None` when a hole could decide it.
 pub fn matches(pattern: &Text, subject: &Text) -> Option<bool> {
-    let pattern = pattern.to_shell()?;
+    let pattern = pattern.to_shell().filter(|pattern| is_readable(pattern))?;
     if pattern == "*" {
         return Some(true);
     }
@@ -57,7 +66,7 @@ pub fn replace(
     limit: usize,
     with: &str,
 ) -> Option<String> {
-    let source = format!("{}(?:{}){}", anchors.0, pattern_to_regex_str(pattern, true).ok()?, anchors.1);
+    let source = format!("{}(?:{}){}", anchors.0, translated(pattern)?, anchors.1);
     let pattern = regex(&source).filter(|_| value.len().max(with.len()) <= MAX_SEARCHED)?;
     Some(pattern.replacen(value, limit, regex::NoExpand(with)).into_owned())
 }

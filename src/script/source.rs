@@ -3,15 +3,17 @@
 use std::rc::Rc;
 
 use brush_parser::ast::{Program, Word};
-use brush_parser::{Parser, ParserOptions};
+use brush_parser::{ParserOptions, parse_tokens, uncached_tokenize_str};
 
 use super::flow::{Status, Step};
 use super::world::MAX_FILE_BYTES;
-use super::{Shell, Text};
+use super::{Shell, Text, backtracking};
 
 /// The parser recurses for each of these, and cannot be told a depth. So their number bounds its stack.
-const OPENERS: [&str; 11] = ["(", "{", "[", "!", "&&", "||", "if", "for", "case", "while", "until"];
+const OPENERS: [&str; 12] = ["(", "{", "[", "!", "&&", "||", "if", "for", "case", "while", "until", "coproc"];
 const MAX_OPENERS: usize = 8_000;
+/// Each takes a few hundred bytes once it is parsed.
+const MAX_TOKENS: usize = 200_000;
 /// For the thread that reads a command. Only what is used is ever touched.
 pub const STACK_BYTES: usize = 256 << 20;
 
@@ -22,28 +24,40 @@ pub(super) struct Source {
     offsets: Vec<usize>,
 }
 
-fn parse(text: &str) -> Result<Program, String> {
+/// The program, and how many tokens it has.
+fn parse(text: &str) -> Result<(Program, usize), String> {
     let openers: usize = OPENERS.iter().map(|opener| text.matches(opener).count()).sum();
-    if text.len() > MAX_FILE_BYTES || openers > MAX_OPENERS {
-        return Err("it is too large".to_owned());
+    if text.len() > MAX_FILE_BYTES {
+        return Err(format!("it is over {} MiB", MAX_FILE_BYTES >> 20));
     }
-    let ended = format!("{text}\n");
-    Parser::new(ended.as_bytes(), &ParserOptions::default())
-        .parse_program()
-        .map_err(|error| error.to_string())
+    if openers > MAX_OPENERS {
+        return Err(format!("it has more than {MAX_OPENERS} brackets, conditions and loops"));
+    }
+    let options = ParserOptions::default();
+    // The tokenizer never ends if the text does on the line of a `<<''`, and a backslash can take one newline away.
+    let tokens = uncached_tokenize_str(&format!("{text}\n\n"), &options.tokenizer_options())
+        .map_err(|error| error.to_string())?;
+    if tokens.len() > MAX_TOKENS {
+        return Err(format!("it has more than {MAX_TOKENS} words"));
+    }
+    if backtracking::in_program(&tokens) {
+        return Err(format!("it has brackets or `case`s more than {} deep", backtracking::MAX_LEVELS));
+    }
+    Ok((parse_tokens(&tokens, &options).map_err(|error| error.to_string())?, tokens.len()))
 }
 
 impl Shell<'_> {
     /// Runs shell source in the present state. `name` says what it is, should it not parse.
     pub(super) fn run_source(&mut self, text: Text, name: &str) -> Step {
-        self.spend(1 + text.as_str().len() / 64)?;
-        let program = match parse(text.as_str()) {
-            Ok(program) => program,
+        self.spend(1 + text.weight() / 128)?;
+        let (program, tokens) = match parse(text.as_str()) {
+            Ok(parsed) => parsed,
             Err(error) => {
                 self.give_up_on(format!("{name}, which does not parse ({error})"));
                 return Ok(Status::Presumed);
             }
         };
+        self.spend(tokens / 2)?;
         let offsets = text.as_str().char_indices().map(|(offset, _)| offset);
         let offsets = if text.as_str().is_ascii() { Vec::new() } else { offsets.collect() };
         self.within(Rc::new(Source { text, offsets }), |shell| {

@@ -7,9 +7,12 @@ use std::rc::Rc;
 use brush_parser::ast::FunctionBody;
 
 use super::source::Source;
-use super::text::{Gap, is_hole};
+use super::text::{Gap, is_hole, weight_of};
 use super::world::without_dots;
 use super::{Shell, Text, World};
+
+/// Of a variable, function or file. A longer one is not kept, because each copy of a state copies the names.
+pub(super) const MAX_NAME_BYTES: usize = 512;
 
 /// Cheap to copy: the parts are shared until one copy changes them.
 #[derive(Clone, Default)]
@@ -66,6 +69,10 @@ impl Variable {
         self.items.push((next.to_string(), text));
     }
 
+    pub fn weight(&self) -> usize {
+        self.items.iter().map(|(key, text)| size_of::<String>() + key.len() + text.weight()).sum()
+    }
+
     pub fn values(&self) -> Vec<Text> {
         self.items.iter().map(|(_, text)| text.clone()).collect()
     }
@@ -78,6 +85,14 @@ impl State {
             arguments: Rc::new(vec!["sh".into()]),
             ..Self::default()
         }
+    }
+
+    /// The memory that each copy takes for itself.
+    pub(super) fn unshared_weight(&self) -> usize {
+        let hidden = self.hidden.iter().flatten().map(|(name, _)| size_of::<Text>() + name.len());
+        weight_of(self.earlier_folders.iter().chain(&self.stdout).chain([&self.folder]))
+            + hidden.sum::<usize>()
+            + self.other_software.as_ref().map_or(0, String::len)
     }
 
     pub(super) fn variable(&self, world: &World, name: &str) -> Option<Rc<Variable>> {
@@ -117,7 +132,9 @@ impl State {
     }
 
     pub(super) fn put(&mut self, name: &str, variable: Variable) {
-        Rc::make_mut(&mut self.variables).insert(name.to_owned(), Rc::new(variable));
+        if name.len() <= MAX_NAME_BYTES {
+            Rc::make_mut(&mut self.variables).insert(name.to_owned(), Rc::new(variable));
+        }
     }
 
     pub fn enter(&mut self, folder: &Text) {
@@ -146,7 +163,9 @@ impl State {
 
     pub(super) fn write(&mut self, path: &Text, contents: Text) {
         let key = self.file_key(path);
-        Rc::make_mut(&mut self.files).insert(key, Rc::new(contents));
+        if key.as_os_str().len() <= MAX_NAME_BYTES {
+            Rc::make_mut(&mut self.files).insert(key, Rc::new(contents));
+        }
     }
 
     pub(super) fn print(&mut self, text: &Text) {
@@ -162,7 +181,8 @@ impl Shell<'_> {
             let only_other = other.variables.keys().filter(|name| !own.variables.contains_key(*name));
             for name in own.variables.keys().chain(only_other) {
                 let [a, b] = [&own, other].map(|state| state.variable(self.world, name).unwrap_or_default());
-                if a != b {
+                // Out of fuel, the next step ends the script, and this state is never used.
+                if !Rc::ptr_eq(&a, &b) && a != b && self.hold(a.weight().max(b.weight())).is_ok() {
                     let variable = self.merge_variable(name, &a, &b);
                     self.state.put(name, variable);
                 }

@@ -14,12 +14,18 @@ const OPAQUE: u32 = 0xF_0000;
 /// Stands for a variable that nobody set: empty to the shell, and no value to judge a launch by.
 const UNSET: u32 = 0x10_0000;
 const MAX_GAPS: usize = 0xFFFD;
+const MARK_BYTES: usize = 64;
+const MAX_MARK_BYTES: usize = 2 << 20;
 
 #[derive(Clone, Debug, Default)]
 pub struct Text {
     string: String,
     /// Where the text from each offset on was written. None for the command line.
     marks: Vec<(usize, Option<Rc<Location>>)>,
+}
+
+pub(super) fn weight_of<'a>(texts: impl IntoIterator<Item = &'a Text>) -> usize {
+    texts.into_iter().map(Text::weight).sum()
 }
 
 pub fn is_hole(c: char) -> bool {
@@ -31,11 +37,13 @@ pub fn is_opaque(c: char) -> bool {
 }
 
 impl Text {
-    /// A whole file, marked line by line.
+    /// A whole file, marked line by line. Each mark holds the file's name, so only so many lines get one.
     pub fn of_file(contents: &str, file: &Path) -> Self {
         let mut text = Self::default();
+        let marked_lines = MAX_MARK_BYTES / (MARK_BYTES + file.as_os_str().len());
         for (line, content) in (1..).zip(contents.split_inclusive('\n')) {
-            text.push_from(content, Some(Rc::new(Location { file: file.to_owned(), line, column: None })));
+            let location = || Rc::new(Location { file: file.to_owned(), line, column: None });
+            text.push_from(content, (line <= marked_lines).then(location));
         }
         text
     }
@@ -49,6 +57,11 @@ impl Text {
 
     pub fn as_str(&self) -> &str {
         &self.string
+    }
+
+    /// About how many bytes of memory it takes.
+    pub(super) fn weight(&self) -> usize {
+        size_of::<Self>() + self.string.len() + MARK_BYTES * self.marks.len()
     }
 
     /// The text, if it has no hole.

@@ -62,7 +62,7 @@ impl Shell<'_> {
         Some(output.and_then(|output| {
             let unknown = arguments.iter().find(|argument| argument.is_opaque()).and_then(Text::obscured);
             let text = output.or(unknown).unwrap_or_else(|| self.hole(format!("the output of `{name}`")));
-            self.spend(text.as_str().len() / 256)?;
+            self.hold(text.weight())?;
             self.state.print(&text);
             Ok(if ["echo", "printf"].contains(&name) { Status::Success } else { Status::Presumed })
         }))
@@ -101,7 +101,8 @@ impl Shell<'_> {
         let is_plain = options.iter().all(|option| *option == "-e" || option.starts_with("-i"));
         let mut output = Some(input).filter(|_| is_plain);
         for script in scripts.iter().flat_map(|script| script.split(|c| c == ';')) {
-            self.spend(8 + output.as_ref().map_or(0, |text| text.as_str().len() / 256))?;
+            self.spend(8)?;
+            self.hold(output.as_ref().map_or(0, Text::weight))?;
             output = output.and_then(|text| substitute(&text, script.as_str().trim()));
         }
         if !options.iter().any(|option| option.starts_with("-i")) {
