@@ -67,6 +67,7 @@ def script() -> Seeds:
     for example in (example for example in EXAMPLES if "command" in example):
         files = (f"\n#file {name}\n{text}" for name, text in example.get("files", {}).items())
         yield example["command"] + "".join(files)
+    yield from ("a <<'' \\", 'a $(b <<"" ${c:-$[1]}\n\n)', "a <<-E <<''\n\t$A\nE\n\n")
     yield from raw_strings("src/script/tests.rs", "tests/cli/launch.rs")
 
 

@@ -1,6 +1,7 @@
 //! One entry point for each target in `fuzz/`. Each parses its input, and then uses the result as a command would.
 
 use std::hint::black_box;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -17,7 +18,7 @@ use crate::logs::{self, Scanner};
 use crate::redact::Redactor;
 use crate::render::{self, Format};
 use crate::report::{LogSummary, Report};
-use crate::rules::{Case, Database, Intent};
+use crate::rules::{Case, Database, Intent, Rule};
 use crate::script::World;
 use crate::toolchain::{ArchRequest, choose};
 use crate::{launch, probe};
@@ -71,8 +72,13 @@ pub fn metadata(bytes: &[u8]) {
 
 /// Logs and pasted reports.
 pub fn log(bytes: &[u8]) {
-    let Ok(source) = logs::decoded(bytes) else { return };
-    let (scan, _) = Scanner::new(RULES.rules()).scan(source);
+    let mut plain = Vec::new();
+    let _ = logs::decoded(bytes).and_then(|mut source| source.read_to_end(&mut plain));
+    // Building a searcher for every signature would take a hundred times as long as the rest.
+    let text = String::from_utf8_lossy(&plain);
+    let may_match = |rule: &&Rule| rule.log.iter().any(|signature| text.contains(&signature.literal));
+    let rules: Vec<Rule> = RULES.rules().iter().filter(may_match).cloned().collect();
+    let (scan, _) = Scanner::new(&rules).scan(&plain[..]);
     let (mut machine, intent) = (Machine::default(), Intent::default());
     assume::apply_from_log(&mut machine, &scan.assumptions());
     let case = Case::new(&machine, &intent, &[]).with_log(Some(&scan));
@@ -88,7 +94,9 @@ pub fn script(bytes: &[u8]) {
     let files = files.map(|(name, contents)| (folder.join(name), contents.to_owned())).collect();
     let world = World { files: Some(files), folder, gpus: Some(8), ..World::default() };
     // The hook that `read` installs passes over the shell parser's own panics, and aborts on ours.
-    for job in launch::read(vec!["bash".to_owned(), "run.sh".to_owned()], world).jobs.iter().take(2) {
+    // With no deadline to hide it, a hang is the fuzzer's to report.
+    let command = vec!["bash".to_owned(), "run.sh".to_owned()];
+    for job in launch::read_within(Duration::MAX, command, world).jobs.iter().take(2) {
         let (machine, intent) = job.on(MACHINE.clone(), &Intent::default(), false, |_: &mut Machine| {});
         let mut case = Case::new(&machine, &intent, &[]);
         case.job = Some(job);

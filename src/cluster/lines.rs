@@ -98,7 +98,9 @@ impl<'a> Line<'a> {
 }
 
 pub(super) fn unpack(packed: &[u8]) -> io::Result<Vec<u8>> {
-    let mut json = Vec::with_capacity(8 * packed.len());
-    GzDecoder::new(packed).take(MAX_SNAPSHOT_BYTES as u64).read_to_end(&mut json)?;
+    let mut json = Vec::with_capacity(MAX_SNAPSHOT_BYTES.min(8 * packed.len()));
+    if GzDecoder::new(packed).take(MAX_SNAPSHOT_BYTES as u64).read_to_end(&mut json)? == MAX_SNAPSHOT_BYTES {
+        return Err(io::Error::other(format!("they unpack to more than {} MiB", MAX_SNAPSHOT_BYTES >> 20)));
+    }
     Ok(json)
 }

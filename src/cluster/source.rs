@@ -86,6 +86,7 @@ impl Source {
                 allowed = if has_all { patience.linger.min(patience.silence) } else { patience.silence };
                 deadline.set(Instant::now() + allowed);
             }
+            splitter.check_room().map_err(io::Error::other)
         });
         let timed_out = outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::TimedOut);
         let silence = timed_out.then(|| format!("nothing came for {} s", allowed.as_secs()));
@@ -111,7 +112,11 @@ impl Source {
         (is_small && !is_stdin(&self.path)).then(|| files::read(&self.path))?
     }
 
-    fn each_line(&self, deadline: &Cell<Instant>, mut take: impl FnMut(&[u8])) -> io::Result<()> {
+    fn each_line(
+        &self,
+        deadline: &Cell<Instant>,
+        mut take: impl FnMut(&[u8]) -> io::Result<()>,
+    ) -> io::Result<()> {
         let bytes: Box<dyn Read> = match !is_stdin(&self.path) && self.path.is_file() {
             true => Box::new(File::open(&self.path)?),
             false => Box::new(Pipe::open(self.path.clone(), deadline)),
@@ -121,9 +126,16 @@ impl Source {
         loop {
             line.clear();
             let outcome = text.by_ref().take(MAX_SNAPSHOT_BYTES as u64).read_until(b'\n', &mut line);
-            take(&line);
+            take(&line)?;
             if outcome? == 0 {
                 return Ok(());
+            }
+            // An array of many snapshots may be on one line, but then each piece holds JSON.
+            if line.len() == MAX_SNAPSHOT_BYTES && memchr::memchr(b'"', &line).is_none() {
+                return Err(io::Error::other(format!(
+                    "it has a line of more than {} MiB",
+                    MAX_SNAPSHOT_BYTES >> 20
+                )));
             }
         }
     }

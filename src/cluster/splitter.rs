@@ -15,6 +15,10 @@ const ANCHOR: &[u8] = b"\"schema_version\"";
 static ANCHORS: LazyLock<Finder> = LazyLock::new(|| Finder::new(ANCHOR));
 static MARKERS: LazyLock<Finder> = LazyLock::new(|| Finder::new(MARKER));
 
+/// Of the snapshots that have begun and not ended, as when ten thousand nodes write at once.
+const MAX_OPEN: usize = 100_000;
+const MAX_OPEN_BYTES: usize = 256 << 20;
+
 /// The bytes that bear on where a document ends.
 static IS_SYNTAX: [bool; 256] = {
     let (mut table, mut byte) = ([false; 256], 0);
@@ -37,6 +41,8 @@ pub struct Splitter {
     pub progress: usize,
     /// The most ranks that a sender has announced.
     pub ranks: usize,
+    /// Taken in since the open snapshots were last weighed.
+    unweighed_bytes: usize,
 }
 
 /// JSON, up to the brace that closes it.
@@ -60,7 +66,29 @@ impl Splitter {
         self.documents.is_empty() && self.parcels.is_empty()
     }
 
+    /// Fails when so much is half-arrived that reading should stop.
+    pub fn check_room(&mut self) -> Result<(), String> {
+        if self.documents.len() + self.parcels.len() > MAX_OPEN {
+            return Err(format!("more than {MAX_OPEN} snapshots in it are unfinished at once"));
+        }
+        if self.unweighed_bytes < MAX_OPEN_BYTES / 16 {
+            return Ok(());
+        }
+        self.unweighed_bytes = 0;
+        let documents = self.documents.iter().map(|(label, document)| label.len() + document.text.len());
+        let parcels =
+            self.parcels.iter().map(|(id, parcel)| id.len() + parcel.node.name.len() + parcel.packed.len());
+        match documents.chain(parcels).sum() {
+            ..=MAX_OPEN_BYTES => Ok(()),
+            _ => Err(format!(
+                "more than {} MiB of snapshots in it are unfinished at once",
+                MAX_OPEN_BYTES >> 20
+            )),
+        }
+    }
+
     pub fn push(&mut self, line: &[u8]) {
+        self.unweighed_bytes += line.len();
         // The last marker, because a line that was torn may have a whole one behind it.
         let marked = MARKERS.find_iter(line).last().map(|at| line.split_at(at));
         if let Some((before, line)) =
@@ -129,6 +157,8 @@ impl Splitter {
         if rest.first().is_some_and(u8::is_ascii_alphabetic) && opening(rest).is_none() {
             return self.noise.add(line);
         }
+        // How much of the line is left at the next anchor. It is kept, or many small documents would each search.
+        let mut left_at_anchor = usize::MAX;
         while !rest.is_empty() {
             let Some(document) = self.documents.get_mut(label) else {
                 let Some(start) = opening(rest) else { return self.noise.add(rest) };
@@ -138,8 +168,10 @@ impl Splitter {
                 continue;
             };
             let abandoned = rest.starts_with(ANCHOR).then(|| document.restart()).flatten();
-            let until_anchor = ANCHORS.find(&rest[1..]).map_or(rest.len(), |at| at + 1);
-            rest = &rest[document.feed(&rest[..until_anchor])..];
+            if left_at_anchor >= rest.len() {
+                left_at_anchor = ANCHORS.find(&rest[1..]).map_or(0, |at| rest.len() - 1 - at);
+            }
+            rest = &rest[document.feed(&rest[..rest.len() - left_at_anchor])..];
             let is_whole = document.depth == 0;
             let is_over = is_whole || document.text.len() > MAX_SNAPSHOT_BYTES;
             abandoned.into_iter().for_each(|text| self.close(text, false));

@@ -14,6 +14,10 @@ type Symbol = elf::Sym64<LittleEndian>;
 const LE: LittleEndian = LittleEndian;
 
 pub const MAGIC: &[u8; 4] = b"\x7fELF";
+/// Of libraries and versions. Their lists can overlap, so a small file can seem to hold billions.
+const MAX_LINKS: usize = 8192;
+/// Names can overlap too. A large library imports about a megabyte of them.
+const MAX_IMPORT_BYTES: usize = 64 << 20;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum ElfError {
@@ -73,7 +77,14 @@ impl<'a, R: ReadRef<'a>> Elf<'a, R> {
         let mut linkage = Linkage { machine: self.header.e_machine(LE).0, ..Linkage::default() };
         let Some((entries, link)) = self.sections.dynamic(LE, self.data)? else { return Ok(linkage) };
         let strings = self.lazy_strings(link)?;
+        let mut links = 0..MAX_LINKS;
+        let mut count = || {
+            links.next().ok_or_else(|| {
+                ElfError::Damaged(format!("it names more than {MAX_LINKS} libraries and versions"))
+            })
+        };
         for entry in entries {
+            count()?;
             let string = || entry.string(LE, strings).map(lossy);
             match entry.tag(LE) {
                 elf::DT_NULL => break,
@@ -86,8 +97,10 @@ impl<'a, R: ReadRef<'a>> Elf<'a, R> {
         }
         if let Some((mut files, _)) = self.sections.gnu_verneed(LE, self.data)? {
             while let Some((file, mut versions)) = files.next()? {
+                count()?;
                 let file = lossy(file.file(LE, strings)?);
                 while let Some(version) = versions.next()? {
+                    count()?;
                     if !version.vna_flags.get(LE).contains(elf::VER_FLG_WEAK) {
                         linkage.version_needs.push((file.clone(), lossy(version.name(LE, strings)?)));
                     }
@@ -96,6 +109,7 @@ impl<'a, R: ReadRef<'a>> Elf<'a, R> {
         }
         if let Some((mut definitions, _)) = self.sections.gnu_verdef(LE, self.data)? {
             while let Some((_, mut names)) = definitions.next()? {
+                count()?;
                 linkage
                     .version_definitions
                     .extend(names.next()?.map(|name| name.name(LE, strings).map(lossy)).transpose()?);
@@ -108,7 +122,9 @@ impl<'a, R: ReadRef<'a>> Elf<'a, R> {
     fn section(&self, name: &str) -> Option<&'a SectionHeader64<LittleEndian>> {
         let index = self.header.shstrndx(LE, self.data).ok()?;
         let names = self.sections.iter().nth(index as usize)?.data(LE, self.data).ok()?;
-        self.sections.iter().find(|section| string_at(names, section.sh_name(LE)) == Some(name))
+        let ended = [name.as_bytes(), b"\0"].concat();
+        let name_at = |offset: u32| names.get(offset as usize..).unwrap_or_default();
+        self.sections.iter().find(|section| name_at(section.sh_name(LE)).starts_with(&ended))
     }
 
     /// A linked library may keep its relocatable code too, which the driver never sees.
@@ -157,9 +173,18 @@ impl<'a, R: ReadRef<'a>> Elf<'a, R> {
             true => self.lazy_strings(table.link(LE))?,
             false => StringTable::new(names.data(LE, self.data)?),
         };
-        let names =
-            needed.iter().filter_map(|symbol| std::str::from_utf8(symbol.name(LE, strings).ok()?).ok());
-        Ok(names.filter(|name| wanted(name)).map(str::to_owned).collect())
+        let (mut imports, mut bytes) = (Vec::new(), 0);
+        for name in needed.iter().filter_map(|symbol| symbol.name(LE, strings).ok()) {
+            bytes += name.len();
+            if bytes > MAX_IMPORT_BYTES {
+                return Err(ElfError::Damaged(format!(
+                    "its symbols' names exceed {} MiB",
+                    MAX_IMPORT_BYTES >> 20
+                )));
+            }
+            imports.extend(std::str::from_utf8(name).ok().filter(|name| wanted(name)).map(str::to_owned));
+        }
+        Ok(imports)
     }
 
     /// Removes the names that this file defines.
@@ -206,8 +231,4 @@ fn same_hash(table: &[U32<LittleEndian>], hash: u32) -> Option<Vec<usize>> {
 
 fn lossy(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()
-}
-
-fn string_at(table: &[u8], offset: u32) -> Option<&str> {
-    std::ffi::CStr::from_bytes_until_nul(table.get(offset as usize..)?).ok()?.to_str().ok()
 }

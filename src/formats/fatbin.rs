@@ -14,6 +14,10 @@ const FLAG_SPECIFIC: u64 = 0x10_0000;
 const FLAG_FAMILY: u64 = 0x20_0000;
 /// The linker may pad between containers, though never by this much.
 const MAX_PADDING: u64 = 4096;
+/// Every header that is read stays in memory. The largest real libraries have tens of thousands.
+const MAX_HEADERS: usize = 250_000;
+/// Real files have a few dozen at most.
+const MAX_TARGET_SETS: usize = 1024;
 
 fn number(bytes: &[u8], at: usize, width: usize) -> u64 {
     bytes[at..at + width].iter().rev().fold(0, |number, byte| number << 8 | u64::from(*byte))
@@ -22,7 +26,12 @@ fn number(bytes: &[u8], at: usize, width: usize) -> u64 {
 /// Reads the run of containers from `start` to `end`. Each is one compiled source file.
 pub fn read<'a>(data: impl ReadRef<'a>, start: u64, end: u64) -> Result<Kernels, String> {
     let damaged = |at: u64| format!("its GPU code is cut short or damaged at byte {at}");
-    let bytes_at = |at: u64, count: u64, limit: u64| {
+    let mut headers = 0;
+    let mut bytes_at = |at: u64, count: u64, limit: u64| {
+        headers += 1;
+        if headers > MAX_HEADERS {
+            return Err(format!("its GPU code has more than {MAX_HEADERS} parts"));
+        }
         data.read_bytes_at(at, count)
             .ok()
             .filter(|_| at.saturating_add(count) <= limit)
@@ -38,7 +47,7 @@ pub fn read<'a>(data: impl ReadRef<'a>, start: u64, end: u64) -> Result<Kernels,
             (at, padding) = (at + zeros as u64, padding + zeros as u64);
             continue;
         }
-        let entries = at + number(header, 6, 2).max(CONTAINER_BYTES);
+        let entries = at.saturating_add(number(header, 6, 2).max(CONTAINER_BYTES));
         let container_end = entries
             .checked_add(number(header, 8, 8))
             .filter(|last| *last <= end && header.starts_with(&MAGIC));
@@ -57,10 +66,18 @@ pub fn read<'a>(data: impl ReadRef<'a>, start: u64, end: u64) -> Result<Kernels,
                 .ok_or_else(|| damaged(at))?;
         }
         if has_kernels {
-            kernels.add(module);
+            add_modules(&mut kernels, module)?;
         }
     }
     Ok(kernels)
+}
+
+pub fn add_modules(kernels: &mut Kernels, modules: Modules) -> Result<(), String> {
+    kernels.add(modules);
+    match kernels.modules.len() {
+        ..=MAX_TARGET_SETS => Ok(()),
+        _ => Err(format!("its GPU code has more than {MAX_TARGET_SETS} different sets of targets")),
+    }
 }
 
 /// nvcc's link step adds an empty module, for its default architecture unless it is told another.
@@ -69,7 +86,9 @@ fn may_hold_kernels<'a>(data: impl ReadRef<'a>, at: u64, entry: &[u8]) -> bool {
     const SMALL_CUBIN_BYTES: u64 = 2048;
     let payload = number(entry, 8, 8);
     let is_small_cubin = number(entry, 0, 2) == KIND_CUBIN && payload < SMALL_CUBIN_BYTES;
-    let cubin = is_small_cubin.then(|| data.read_bytes_at(at + number(entry, 4, 4), payload).ok()).flatten();
+    let cubin = is_small_cubin
+        .then(|| data.read_bytes_at(at.saturating_add(number(entry, 4, 4)), payload).ok())
+        .flatten();
     let is_compressed = number(entry, 16, 4) != 0;
     cubin
         .filter(|cubin| cubin.starts_with(b"\x7fELF") && !is_compressed)

@@ -6,6 +6,11 @@ use std::io::{self, BufRead, BufReader, Read};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use memchr::{memchr, memchr2, memchr3, memrchr, memrchr2};
 
+use super::gzip::Gunzip;
+
+/// Together these end an input that has no end, such as `/dev/zero`.
+const MAX_LOG_BYTES: u64 = 16 << 30;
+const MAX_UNBROKEN_BYTES: usize = 64 << 20;
 /// Also the longest line: a longer one is cut into pieces of this size.
 pub const BLOCK_BYTES: usize = 1 << 20;
 const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
@@ -17,7 +22,7 @@ const NO_BREAK_SPACE: &[u8] = "\u{a0}".as_bytes();
 pub fn decoded<'a>(source: impl Read + 'a) -> io::Result<impl Read + 'a> {
     let mut source = BufReader::new(source);
     let plain: Box<dyn Read> = match source.fill_buf()?.starts_with(GZIP_MAGIC) {
-        true => Box::new(flate2::bufread::MultiGzDecoder::new(source)),
+        true => Box::new(Gunzip::new(source)),
         false => Box::new(source),
     };
     Ok(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(plain))
@@ -26,6 +31,7 @@ pub fn decoded<'a>(source: impl Read + 'a) -> io::Result<impl Read + 'a> {
 /// Hands over the text in blocks that end at a line's end. What was read before an error is still handed over.
 pub fn each_block(mut source: impl Read, mut take: impl FnMut(&[u8])) -> io::Result<()> {
     let mut buffer = Vec::with_capacity(BLOCK_BYTES);
+    let (mut total, mut unbroken) = (0, 0);
     loop {
         let room = (BLOCK_BYTES - buffer.len()) as u64;
         let outcome = source.by_ref().take(room).read_to_end(&mut buffer);
@@ -37,7 +43,16 @@ pub fn each_block(mut source: impl Read, mut take: impl FnMut(&[u8])) -> io::Res
             .or_else(|| memrchr2(b'\r', b' ', &buffer))
             .map_or(buffer.len(), |at| at + 1);
         take(&plain(&buffer[..end]));
+        total += end as u64;
+        unbroken = if memchr2(b'\n', b'\r', &buffer).is_some() { 0 } else { unbroken + end };
         buffer.drain(..end);
+        let too_large = |reason: String| Err(io::Error::new(io::ErrorKind::FileTooLarge, reason));
+        if total > MAX_LOG_BYTES {
+            return too_large(format!("it is larger than {} GiB", MAX_LOG_BYTES >> 30));
+        }
+        if unbroken > MAX_UNBROKEN_BYTES {
+            return too_large(format!("it has a line of more than {} MiB", MAX_UNBROKEN_BYTES >> 20));
+        }
     }
 }
 

@@ -1,5 +1,6 @@
-//! Reads a log of any size once, and notes which signatures it holds and which facts it states.
+//! Reads a log once, and notes which signatures it holds and which facts it states.
 
+mod gzip;
 mod lines;
 mod scanner;
 mod statements;

@@ -19,6 +19,8 @@ use crate::progress::Progress;
 /// Real libraries reach 2 GB, and compress to about a tenth at best.
 const MAX_MEMBER_BYTES: u64 = 8 << 30;
 const MAX_EXPANSION: u64 = 200;
+/// Small files are mostly padding, and may unpack to this much whatever their packed size.
+const SMALL_BYTES: u64 = 16 << 20;
 const CODE_EXTENSIONS: [&str; 6] = ["o", "a", "cubin", "fatbin", "ptx", "whl"];
 
 type Reading = (PathBuf, Result<Kernels, String>);
@@ -126,21 +128,25 @@ fn with_declared(path: &Path, kernels: Kernels, torch_header: impl FnOnce() -> O
 
 fn read_wheel(path: &Path, file: File) -> zip::result::ZipResult<Vec<Reading>> {
     const SLOW_WHEEL_BYTES: u64 = 100 << 20;
-    let is_slow = file.metadata()?.len() > SLOW_WHEEL_BYTES;
+    let packed_bytes = file.metadata()?.len();
+    // Members can overlap, or misstate their packed size, so the wheel as a whole has a limit too.
+    let mut room = packed_bytes.saturating_mul(MAX_EXPANSION).saturating_add(4 * SMALL_BYTES);
     let mut wheel = ZipArchive::new(file)?;
-    let progress = is_slow.then(|| Progress::start("Unpacking a large wheel", wheel.len()));
+    let progress =
+        (packed_bytes > SLOW_WHEEL_BYTES).then(|| Progress::start("Unpacking a large wheel", wheel.len()));
     let mut header = String::new();
     if let Ok(member) = wheel.by_name(&format!("torch/{}", torch::CUDA_CONFIG)) {
         member.take(1 << 20).read_to_string(&mut header)?;
     }
-    let mut readings = Vec::new();
+    let (mut readings, mut inner_wheels, mut has_metadata) = (Vec::new(), Vec::new(), false);
     for index in 0..wheel.len() {
         progress.iter().for_each(|progress| progress.advance(1));
         let name = PathBuf::from(wheel.by_index_raw(index)?.name()?.trim_start_matches('/'));
-        if name.extension().is_none_or(|extension| extension != "whl")
-            && may_hold_code(&name, || head(wheel.by_index(index).ok()?))
-        {
-            let kernels = unpack(&mut wheel, index)
+        has_metadata |= name.to_string_lossy().ends_with(".dist-info/METADATA");
+        if name.extension().is_some_and(|extension| extension == "whl") {
+            inner_wheels.push(path.join(name));
+        } else if may_hold_code(&name, || head(wheel.by_index(index).ok()?)) {
+            let kernels = unpack(&mut wheel, index, &mut room)
                 .map_err(|error| error.to_string())
                 .and_then(|member| gpu_code::of(&member));
             readings.push((
@@ -149,19 +155,25 @@ fn read_wheel(path: &Path, file: File) -> zip::result::ZipResult<Vec<Reading>> {
             ));
         }
     }
+    // A package may carry wheels as data. In a plain zip file they are what was asked about.
+    let unopened = |path| (path, Err("a wheel inside an archive is not opened: unpack it first".to_owned()));
+    readings.extend(inner_wheels.into_iter().filter(|_| !has_metadata).map(unopened));
     Ok(readings)
 }
 
 /// Into a file without a name, so that nothing is left behind and the member's own name is never used.
-fn unpack(wheel: &mut ZipArchive<impl Read + Seek>, index: usize) -> io::Result<Window> {
+fn unpack(wheel: &mut ZipArchive<impl Read + Seek>, index: usize, room: &mut u64) -> io::Result<Window> {
     let member = wheel.by_index(index)?;
-    let limit = member.compressed_size().saturating_mul(MAX_EXPANSION).clamp(16 << 20, MAX_MEMBER_BYTES);
+    let limit = member.compressed_size().saturating_mul(MAX_EXPANSION).clamp(SMALL_BYTES, MAX_MEMBER_BYTES);
     let size = member.size();
     if size > limit {
         return Err(io::Error::other(format!(
             "it unpacks to {size} bytes, more than any real library of its packed size"
         )));
     }
+    *room = room.checked_sub(size).ok_or_else(|| {
+        io::Error::other(format!("the wheel unpacks to more than {MAX_EXPANSION} times its size"))
+    })?;
     let mut file = tempfile::tempfile()?;
     io::copy(&mut member.take(size + 1), &mut file)?;
     Window::whole(file)

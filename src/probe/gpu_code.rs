@@ -12,6 +12,8 @@ use crate::host::files;
 use crate::host::window::Window;
 
 const ARCHIVE_MAGIC: &[u8] = b"!<arch>\n";
+/// Each header stays in memory. The largest real archives have thousands.
+const MAX_MEMBERS: usize = 250_000;
 const VENDOR_PREFIXES: [&str; 7] =
     ["libnpp", "libnvjpeg", "libnvinfer", "libnvshmem", "libcutensor", "libnvcomp", "libcudadevrt"];
 
@@ -37,11 +39,17 @@ pub fn of(file: &Window) -> Result<Kernels, String> {
     }
     let damaged = |error: object::Error| format!("the archive is cut short or damaged ({error})");
     let mut kernels = Kernels::default();
-    for member in ArchiveFile::parse(&source).map_err(damaged)?.members() {
+    for (index, member) in ArchiveFile::parse(&source).map_err(damaged)?.members().enumerate() {
+        if index == MAX_MEMBERS {
+            return Err(format!("the archive has more than {MAX_MEMBERS} members"));
+        }
         let (offset, length) = member.map_err(damaged)?.file_range();
         let member = file.part(offset, length);
         if member.length < length || (&member.source()).read_bytes_at(0, 4).is_ok_and(is_binary) {
-            of_object(&member)?.modules.into_iter().for_each(|modules| kernels.add(modules));
+            of_object(&member)?
+                .modules
+                .into_iter()
+                .try_for_each(|it| fatbin::add_modules(&mut kernels, it))?;
         }
     }
     Ok(kernels)

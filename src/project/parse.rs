@@ -16,6 +16,11 @@ const KEYS: [&str; 6] = ["targets", "for", "arch", "strict", "rules", "ignore"];
 const TARGET_KEYS: [&str; 2] = ["gpu", "driver"];
 /// Each is judged in full, and lists of GPUs and drivers multiply.
 const MAX_TARGETS: usize = 256;
+/// Of a list or a table of ours.
+const MAX_ITEMS: usize = 1024;
+const MAX_RULE_FOLDERS: usize = 16;
+/// Parsed TOML takes up to a hundred times its size. The longest real pyproject.toml has about 100 KiB.
+const MAX_BYTES: usize = 1 << 20;
 
 type Value<'t> = Spanned<DeValue<'t>>;
 
@@ -27,13 +32,16 @@ fn our_table<'a, 't>(document: &'a DeTable<'t>) -> Option<&'a Value<'t>> {
 pub fn has_our_table(pyproject: &str) -> bool {
     let opens_it = |line: &str| line.trim_start_matches(['[', ' ', '\t']).starts_with("tool.gpudoctor");
     pyproject.contains("gpudoctor")
-        && match DeTable::parse(pyproject) {
-            Ok(document) => our_table(document.get_ref()).is_some(),
-            Err(_) => pyproject.lines().any(opens_it),
+        && match (pyproject.len() <= MAX_BYTES).then(|| DeTable::parse(pyproject)) {
+            Some(Ok(document)) => our_table(document.get_ref()).is_some(),
+            _ => pyproject.lines().any(opens_it),
         }
 }
 
 pub fn project(path: &Path, text: &str) -> Result<Project> {
+    if text.len() > MAX_BYTES {
+        bail!("cannot read {}: it is larger than {} MiB", path.display(), MAX_BYTES >> 20);
+    }
     let source = Source { path, text };
     let document = DeTable::parse(text)
         .map_err(|error| source.error(error.span().map_or(0, |span| span.start), error.message()))?;
@@ -52,6 +60,7 @@ struct Source<'t> {
 impl<'t> Source<'t> {
     fn settings(&self, table: &DeTable<'t>) -> Result<Project> {
         self.check_keys(table, &KEYS)?;
+        table.values().try_for_each(|value| self.check_size(value, &mut 0))?;
         let list = |key: &str| table.get(key).into_iter().flat_map(one_or_many);
         let folder = self.path.parent().unwrap_or(Path::new(""));
         let mut project = Project { file: self.path.to_owned(), ..Project::default() };
@@ -73,6 +82,12 @@ impl<'t> Source<'t> {
             let rules = folder.join(self.word(entry)?);
             if !rules.is_dir() {
                 return Err(self.error(entry.span().start, format!("{} is not a folder", rules.display())));
+            }
+            if project.rule_folders.len() == MAX_RULE_FOLDERS {
+                return Err(self.error(
+                    entry.span().start,
+                    format!("there are more than {MAX_RULE_FOLDERS} folders of rules"),
+                ));
             }
             project.rule_folders.push(rules);
         }
@@ -134,6 +149,18 @@ impl<'t> Source<'t> {
             }
         });
         waivers.collect()
+    }
+
+    fn check_size(&self, value: &Value<'t>, items: &mut usize) -> Result<()> {
+        *items += 1;
+        match value.get_ref() {
+            _ if *items > MAX_ITEMS => {
+                Err(self.error(value.span().start, format!("this setting has more than {MAX_ITEMS} items")))
+            }
+            DeValue::Array(list) => list.iter().try_for_each(|item| self.check_size(item, items)),
+            DeValue::Table(table) => table.values().try_for_each(|item| self.check_size(item, items)),
+            _ => Ok(()),
+        }
     }
 
     fn check_keys(&self, table: &DeTable<'t>, known: &[&str]) -> Result<()> {

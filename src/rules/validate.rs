@@ -15,6 +15,14 @@ type Problem = (String, String);
 /// The keys of `--assume` that are not also names of facts.
 const STATED_KEYS: [&str; 8] = ["gpu", "gpus", "driver", "toolkit", "cxx", "python", "glibc", "os"];
 
+/// The largest built-in rule has 6 KiB and 21 signatures, and there are some hundreds of them.
+const MAX_RULE_BYTES: usize = 64 << 10;
+const MAX_SIGNATURES: usize = 64;
+const MAX_FILES: usize = 4096;
+/// Of a compiled regex. A short one can ask for ten times this, and take long to build.
+const MAX_REGEX_BYTES: usize = 1 << 20;
+const MAX_LITERAL_BYTES: usize = 256;
+
 pub struct Validator<'a> {
     pub vocabulary: &'a Vocabulary,
     pub features: Vec<&'a str>,
@@ -30,6 +38,9 @@ pub fn rule_files(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
         files.extend(list(child)?);
     }
     files.retain(|file| file.extension().is_some_and(|extension| extension == "toml") && file.is_file());
+    if files.len() > MAX_FILES {
+        return Err(std::io::Error::other(format!("there are more than {MAX_FILES} of them")));
+    }
     files.sort();
     Ok(files)
 }
@@ -41,6 +52,9 @@ impl Validator<'_> {
                 .map_or(1, |offset| 1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count());
             format!("{}:{line}: {message}", path.display())
         };
+        if text.len() > MAX_RULE_BYTES {
+            return Err(format!("{}: it is larger than {} KiB", path.display(), MAX_RULE_BYTES >> 10));
+        }
         let mut rule: Rule =
             toml::from_str(text).map_err(|error| at(error.span().map(|span| span.start), error.message()))?;
         let name = |path: Option<&Path>| path?.file_stem()?.to_str().map(str::to_owned);
@@ -69,9 +83,18 @@ impl Validator<'_> {
                 &format!("`--for` has no `{feature}`{hint}"),
             )?;
         }
+        require(
+            rule.log.len() <= MAX_SIGNATURES,
+            "[[log]]",
+            &format!("a rule may have {MAX_SIGNATURES} signatures"),
+        )?;
         let mut captures = Vec::new();
         for signature in &rule.log {
             require(signature.literal.len() >= 3, "literal", "a literal needs three characters or more")?;
+            for literal in signature.with.iter().chain(&signature.without).chain([&signature.literal]) {
+                let fits = (1..=MAX_LITERAL_BYTES).contains(&literal.len());
+                require(fits, literal, &format!("text to look for needs 1 to {MAX_LITERAL_BYTES} bytes"))?;
+            }
             for key in signature.states.keys().filter(|key| !STATED_KEYS.contains(&key.as_str())) {
                 require(
                     self.vocabulary.term(key).is_some(),
@@ -80,7 +103,10 @@ impl Validator<'_> {
                 )?;
             }
             let Some(pattern) = &signature.regex else { continue };
-            let regex = regex::Regex::new(pattern).map_err(|error| (pattern.clone(), error.to_string()))?;
+            let regex = regex::RegexBuilder::new(pattern)
+                .size_limit(MAX_REGEX_BYTES)
+                .build()
+                .map_err(|error| (pattern.clone(), error.to_string()))?;
             captures.extend(regex.capture_names().flatten().map(|name| format!("log.{name}")));
         }
         let term = |fact: &str| self.term(rule, fact, &captures);
