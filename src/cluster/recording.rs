@@ -12,7 +12,10 @@ use crate::selftest::TestResult;
 pub fn only_snapshot(text: &str) -> Result<Snapshot> {
     Snapshot::parse(text).or_else(|as_json| {
         let mut splitter = Splitter::default();
-        text.split_inclusive('\n').for_each(|line| splitter.push(line.as_bytes()));
+        for line in text.split_inclusive('\n') {
+            splitter.push(line.as_bytes());
+            splitter.check_room().map_err(anyhow::Error::msg)?;
+        }
         splitter.finish(None);
         match &splitter.ready[..] {
             [only] if only.body.is_ok() || !text.starts_with('{') => {
