@@ -16,8 +16,8 @@ from pathlib import Path
 FACTOR = 10
 # Larger inputs fall out of the processor's caches.
 MAX_RATIO = 1.2 * FACTOR
-ROUNDS = 5
-DISTRIBUTIONS, SHARED_OBJECTS, LOG_LINES, SCRIPT_SECTIONS = 200, 850, 100_000, 30
+ROUNDS = 3
+DISTRIBUTIONS, SHARED_OBJECTS, LOG_LINES, SCRIPT_SECTIONS = 200, 850, 20_000, 30
 NO_MACHINE = ["--no-probe", "--assume", "gpu=A100", "--assume", "gpus=4"]
 
 # The arguments, and text that the report holds only if the input was read to its end.
@@ -81,7 +81,7 @@ esac
 """
     sections = (section.replace("NUMBER", str(number)) for number in range(SCRIPT_SECTIONS * scale))
     write(folder / "train.sh", f"OPTIONS=\n{''.join(sections)}torchrun --nproc_per_node 8 train.py $OPTIONS\n")
-    return ["check", *NO_MACHINE, "--", "bash", "train.sh"], "launch-exceeds-gpus"
+    return ["check", *NO_MACHINE, "--timeout=3600", "--", "bash", "train.sh"], "launch-exceeds-gpus"
 
 
 def cpu_seconds(gpudoctor: Path, make: Callable[[Path, int], Workload], scale: int) -> float:

@@ -93,9 +93,8 @@ pub fn script(bytes: &[u8]) {
     let files = input.split(NEXT_FILE).filter_map(|file| file.split_once('\n'));
     let files = files.map(|(name, contents)| (folder.join(name), contents.to_owned())).collect();
     let world = World { files: Some(files), folder, gpus: Some(8), ..World::default() };
-    // The hook that `read` installs passes over the shell parser's own panics, and aborts on ours.
-    // With no deadline to hide it, a hang is the fuzzer's to report.
     let command = vec!["bash".to_owned(), "run.sh".to_owned()];
+    // Its panic hook passes over the shell parser's own panics, and aborts on ours. No deadline hides a hang.
     for job in launch::read_within(Duration::MAX, command, world).jobs.iter().take(2) {
         let (machine, intent) = job.on(MACHINE.clone(), &Intent::default(), false, |_: &mut Machine| {});
         let mut case = Case::new(&machine, &intent, &[]);

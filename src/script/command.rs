@@ -3,8 +3,8 @@
 use std::rc::Rc;
 
 use brush_parser::ast::{
-    Command, CommandPrefixOrSuffixItem as Item, IoFileRedirectKind, IoFileRedirectTarget, IoRedirect,
-    SimpleCommand,
+    AssignmentName, Command, CommandPrefixOrSuffixItem as Item, IoFileRedirectKind, IoFileRedirectTarget,
+    IoRedirect, SimpleCommand,
 };
 
 use super::builtins::DECLARATIONS;
@@ -60,16 +60,19 @@ impl Shell<'_> {
         }
         self.hold(weight_of(fields.iter().map(|field| &field.text)))?;
         let fields: Vec<_> = fields.into_iter().skip_while(|field| field.vanishes()).collect();
-        let before = self.state.variables.clone();
+        // Only the variables that are assigned: to hold on to them all would copy them at each assignment.
         let mut temporary = Vec::new();
         for item in leading.clone() {
             if let Item::AssignmentWord(assignment, word) = item {
                 self.move_to(word);
-                temporary.push(self.run_assignment(assignment)?);
+                let (AssignmentName::VariableName(name) | AssignmentName::ArrayElementName(name, _)) =
+                    &assignment.name;
+                temporary.push((name, self.state.variables.get(name).cloned()));
+                self.run_assignment(assignment)?;
             }
         }
         temporary.retain(|_| !fields.is_empty());
-        temporary.iter().for_each(|name| self.change(name, |variable| variable.is_exported = true));
+        temporary.iter().for_each(|(name, _)| self.change(name, |variable| variable.is_exported = true));
         command.word_or_name.iter().for_each(|name| self.move_to(name));
         let redirects = leading.chain(trailing).filter_map(|item| match item {
             Item::IoRedirect(redirect) => Some(redirect),
@@ -81,8 +84,8 @@ impl Shell<'_> {
             let all = || fields.iter().map(|field| field.text.clone()).collect();
             shell.run_own(&solid).unwrap_or_else(|| shell.start_program(all()))
         });
-        for name in temporary {
-            self.state.restore(name, before.get(name).cloned());
+        for (name, before) in temporary.into_iter().rev() {
+            self.state.restore(name, before);
         }
         step
     }

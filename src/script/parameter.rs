@@ -102,8 +102,7 @@ impl Shell<'_> {
         self.change(name, |variable| variable.set("0".to_owned(), value));
     }
 
-    /// Returns the variable's name.
-    pub(super) fn run_assignment<'n>(&mut self, assignment: &'n Assignment) -> Result<&'n str, Jump> {
+    pub(super) fn run_assignment(&mut self, assignment: &Assignment) -> Result<(), Jump> {
         let (name, key) = match &assignment.name {
             AssignmentName::VariableName(name) => (name, "0".into()),
             AssignmentName::ArrayElementName(name, index) => (name, self.key(name, index)?),
@@ -143,7 +142,7 @@ impl Shell<'_> {
                 self.change(name, |variable| variable.items = array.items);
             }
         }
-        Ok(name)
+        Ok(())
     }
 
     fn key(&mut self, name: &str, index: &str) -> Result<Text, Jump> {
