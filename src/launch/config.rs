@@ -56,8 +56,10 @@ impl<'a> Config<'a> {
             return (None, None);
         }
         let is_shallow = source.matches(['{', '[']).count() <= MAX_NESTING;
+        // The Hjson parser can slice inside a character and panic. No setting that is judged needs more than ASCII.
+        let ascii = || source.replace(|c: char| !c.is_ascii(), "?");
         let lenient = (syntax == Syntax::JsonOrHjson && is_shallow)
-            .then(|| deser_hjson::from_str::<Value>(&source).ok());
+            .then(|| deser_hjson::from_str::<Value>(&ascii()).ok());
         let lenient = lenient.flatten().filter(|root| root.as_object().is_some_and(|keys| !keys.is_empty()));
         let offset: usize = source.split_inclusive('\n').take(line.saturating_sub(1)).map(str::len).sum();
         let location =
