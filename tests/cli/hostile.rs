@@ -298,6 +298,19 @@ fn deep_and_self_multiplying_configs_are_refused() {
 }
 
 #[test]
+fn text_on_which_a_borrowed_parser_panics_costs_only_itself() {
+    let stage = Stage::empty();
+    for config in [&b"{\"fp16\": {\"enabled\"\xff\xff\xfe\xfeue}}"[..], "{\"a\"é1}".as_bytes()] {
+        assert_script_reports(
+            stage.write("a.json", config),
+            "deepspeed a.py --deepspeed a.json",
+            "config-malformed",
+        );
+    }
+    assert_script_reports(&stage, "cd ~+99999999999999999999", "the command, which could not be read");
+}
+
+#[test]
 fn huge_and_deep_snapshots_are_refused() {
     let stage = Stage::empty();
     let with = |machine: String| format!(r#"{{"schema_version":1,"machine":{machine}}}"#);
