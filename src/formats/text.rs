@@ -3,7 +3,8 @@
 /// Honours a byte-order mark, replaces invalid bytes, and drops colour codes and carriage returns.
 pub fn decode(bytes: &[u8]) -> String {
     let (text, _, _) = encoding_rs::UTF_8.decode(bytes);
-    anstream::adapter::strip_str(&text.replace("\r\n", "\n")).to_string()
+    let line_end = if text.contains('\n') { "\r\n" } else { "\r" };
+    anstream::adapter::strip_str(&text.replace(line_end, "\n")).to_string()
 }
 
 /// The first line that reports an error, or else the first that says anything.
@@ -52,7 +53,9 @@ mod tests {
     #[test]
     fn saved_forms_decode_to_the_same_text() {
         let utf16: Vec<u8> = "\u{feff}a\r\né".encode_utf16().flat_map(u16::to_le_bytes).collect();
-        for bytes in [&utf16[..], "\u{feff}a\né".as_bytes(), "\x1b[1ma\x1b[0m\r\né".as_bytes()] {
+        for bytes in
+            [&utf16[..], "\u{feff}a\né".as_bytes(), "a\ré".as_bytes(), "\x1b[1ma\x1b[0m\r\né".as_bytes()]
+        {
             assert_eq!(decode(bytes), "a\né");
         }
     }

@@ -43,8 +43,12 @@ impl Command {
             files: None,
             gpus: machine.gpu_count().into_value(),
         };
-        let mut launch =
-            launch::read(words.iter().map(|word| word.to_string_lossy().into_owned()).collect(), world);
+        let patience = std::time::Duration::from_secs(options.timeout / 3);
+        let mut launch = launch::read_within(
+            patience,
+            words.iter().map(|word| word.to_string_lossy().into_owned()).collect(),
+            world,
+        );
         if let Some(host) = probed {
             launch.jobs.iter_mut().for_each(|job| job.look_for_build_tools(host));
         }
