@@ -19,6 +19,8 @@ from itertools import chain, count, islice
 from pathlib import Path
 
 Command = list[str]
+# Each prints a table of its own.
+OTHERS = ("cluster.py", "scaling.py")
 
 
 @dataclass
@@ -154,6 +156,8 @@ def main() -> None:
             log_races(doctor, Path(scratch)),
         ):
             print(run(race), flush=True)
+    missed = [subprocess.run([sys.executable, Path(__file__).with_name(name), doctor]).returncode for name in OTHERS]
+    sys.exit(max(missed))
 
 
 if __name__ == "__main__":
