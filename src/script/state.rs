@@ -14,11 +14,14 @@ use super::{Shell, Text, World};
 /// Of a variable, function or file. A longer one is not kept, because each copy of a state copies the names.
 pub(super) const MAX_NAME_BYTES: usize = 512;
 
+/// A body, with the source that its words point into.
+type Function = (Rc<FunctionBody>, Rc<Source>);
+
 /// Cheap to copy: the parts are shared until one copy changes them.
 #[derive(Clone, Default)]
 pub struct State {
     pub(super) variables: Rc<BTreeMap<String, Rc<Variable>>>,
-    pub(super) functions: Rc<BTreeMap<String, (Rc<FunctionBody>, Rc<Source>)>>,
+    pub(super) functions: Rc<BTreeMap<String, Function>>,
     /// By absolute path, holes and all.
     pub(super) files: Rc<BTreeMap<PathBuf, Rc<Text>>>,
     /// `$0`, `$1` and so on.
