@@ -253,5 +253,3 @@ impl Shell<'_> {
         merged
     }
 }
-
-type Function = (Rc<FunctionBody>, Rc<Source>);

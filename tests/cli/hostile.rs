@@ -159,11 +159,9 @@ fn devices_and_fifos_end() {
             assert_script_reports(&stage, &script.replace("FILE", file), "not a regular file");
         }
     }
-    // Nobody named these, so they are passed over.
+    // Passing over a project file would quietly drop its targets.
     link(stage.path("fifo"), stage.path("gpudoctor.toml"));
-    link("/dev/zero", stage.path("pyproject.toml"));
-    link(stage.path("fifo"), stage.path("site/numerics/a.toml"));
-    capped(&stage, &format!("{CHECK} --rules site")).report().assert_healthy();
+    assert_refused(&stage, CHECK, "gpudoctor.toml", "named pipe");
 }
 
 #[test]
