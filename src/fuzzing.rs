@@ -1,4 +1,4 @@
-//! One entry point for each target in `fuzz/`. Each parses its input, and then uses the result as a command would.
+//! One entry point for each target in `.fuzz/`. Each parses its input, and then uses the result as a command would.
 
 use std::hint::black_box;
 use std::io::Read;

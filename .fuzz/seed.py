@@ -1,6 +1,6 @@
-"""Fills fuzz/corpus from the fixtures, the rules' examples and this machine's binaries.
+"""Fills .fuzz/corpus from the fixtures, the rules' examples and this machine's binaries.
 
-Usage: python3 fuzz/seed.py [FILE...]. The files join the seeds of `binary`: give small ones with GPU code.
+Usage: python3 .fuzz/seed.py [FILE...]. The files join the seeds of `binary`: give small ones with GPU code.
 """
 
 import base64
@@ -107,7 +107,7 @@ def raw_strings(*tests: str) -> Seeds:
 
 
 for target in (binary, ld_cache, metadata, log, script, rule, snapshot, project):
-    folder = ROOT / "fuzz/corpus" / target.__name__
+    folder = ROOT / ".fuzz/corpus" / target.__name__
     folder.mkdir(parents=True, exist_ok=True)
     for seed in target():
         data = seed.encode() if isinstance(seed, str) else seed
