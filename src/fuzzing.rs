@@ -28,7 +28,7 @@ const NEXT_FILE: &str = "\n#file ";
 
 static RULES: LazyLock<Database> = LazyLock::new(Database::built_in);
 static FACT_RULES: LazyLock<Database> = LazyLock::new(Database::for_facts);
-static NO_RULES: LazyLock<Database> = LazyLock::new(|| FACT_RULES.mentioning(&[]));
+static NO_RULES: LazyLock<Database> = LazyLock::new(|| FACT_RULES.only(|_| false));
 static MACHINE: LazyLock<Machine> = LazyLock::new(|| {
     let fixture = include_str!("../fixtures/healthy/ampere-on-old-stack.json");
     Snapshot::parse(fixture).expect("a fixture").machine
@@ -106,7 +106,7 @@ pub fn script(bytes: &[u8]) {
 /// A rule file, judged alone: on its own examples, and on a whole machine.
 pub fn rule(bytes: &[u8]) {
     let file = on_disk("numerics/fuzzed.toml", bytes);
-    let mut database = NO_RULES.mentioning(&[]);
+    let mut database = NO_RULES.only(|_| false);
     if database.add_folder(file.parent().expect("a folder"), |_| Ok(text::decode(bytes))).is_ok() {
         black_box(database.run_examples());
         let rule = &database.rules()[0];
@@ -128,8 +128,9 @@ pub fn snapshot(bytes: &[u8]) {
     }
     let judge = Judge::new(&NO_RULES, &intent, &[], &[]);
     let patience = Patience { silence: Duration::from_secs(60), linger: Duration::from_secs(60) };
-    if let Ok(census) = Census::take(&[on_disk("nodes.txt", bytes)], &judge, patience, None) {
-        show(cluster::report(census, &judge), bytes);
+    let mut redactor = Redactor::anonymous();
+    if let Ok(census) = Census::take(&[on_disk("nodes.txt", bytes)], &judge, patience, None, &mut redactor) {
+        show(cluster::report(census, &judge, &redactor), bytes);
     }
 }
 

@@ -5,9 +5,11 @@
 mod building;
 mod cli;
 mod cluster;
+mod digest;
 mod facts;
 mod formats;
-#[cfg(fuzzing)]
+// Tests compile it too, so that it cannot fall behind.
+#[cfg(any(fuzzing, test))]
 pub mod fuzzing;
 mod host;
 mod launch;

@@ -1,17 +1,15 @@
 //! What a toolkit from PyPI or conda lacks for a build, made up for outside it.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 
+use crate::digest::digest;
 use crate::facts::{Machine, Toolkit, ToolkitKind};
 use crate::host::{Host, files};
 
 /// A folder in which `-lcudart` and `-lcublas` find PyPI's libraries. A wheel can hold only the versioned names.
 pub fn library_links(host: &Host, toolkit: &Toolkit) -> Option<PathBuf> {
     let libraries = files::real(toolkit.lib_dir.as_ref().filter(|_| toolkit.kind == ToolkitKind::Pypi)?);
-    let mut hasher = DefaultHasher::new();
-    libraries.hash(&mut hasher);
-    let folder = host.cache_folder(&format!("links/{:016x}", hasher.finish()))?;
+    let folder = host.cache_folder(&format!("links/{:016x}", digest(&libraries)))?;
     for library in files::list(&libraries) {
         let name = files::name(&library);
         let Some((stem, _)) = name.split_once(".so.") else { continue };

@@ -77,16 +77,14 @@ pub fn run(options: &Options, args: &Args) -> Result<Reply> {
     if let Some(obstacle) = repair::obstacle(&plan) {
         return not_done(Some(obstacle));
     }
-    let _ = write!(anstream::stderr(), "{}", render::report(&options.shareable(&report), Format::Text));
+    // The table comes once, with the outcome.
+    let proposal = options.shareable(&Report { summary: Vec::new(), ..report.clone() });
+    let _ = write!(anstream::stderr(), "{}", render::report(&proposal, Format::Text));
     if !args.yes && !is_agreed() {
         return not_done(Some("it was not agreed to; --yes agrees without a question".to_owned()));
     }
     let repair = Repair { before, ..repair::apply(&plan, &session.host, &session.machine)? };
-    let farewell = repair
-        .undo
-        .iter()
-        .map(|undo| format!("Interrupted after the repair. To undo it: sh {}", undo.display()));
-    let _last_words = crate::host::cleanup::LastWords::new(farewell.collect());
+    let _last_words = repair.undo.as_deref().map(repair::last_words);
     Ok(options.reply(&prove(options, args, &database, plan, repair)?))
 }
 

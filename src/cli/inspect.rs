@@ -11,7 +11,7 @@ use crate::facts::Fact;
 use crate::facts::assume::Assumption;
 use crate::probe::{self, Depth};
 use crate::report::Report;
-use crate::rules::Case;
+use crate::rules::{Case, Rule, Scope};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,15 +24,21 @@ pub fn run(options: &Options, args: &Args) -> Result<Reply> {
     // A release is gated on a GPU somewhere else, which this machine's driver says nothing about.
     let assumes_gpu = options.assume.iter().any(|assumption| matches!(assumption, Assumption::Gpu(_)));
     let depth = if assumes_gpu { Depth::System } else { Depth::Hardware };
-    let (session, binaries) = std::thread::scope(|threads| {
+    // The driver takes longest to answer, so all else is done meanwhile.
+    let (session, binaries, database) = std::thread::scope(|threads| {
         let session = threads.spawn(|| Session::open(options, depth));
-        let binaries = probe::artefacts(&args.paths);
-        (crate::parallel::finish(session), binaries)
+        let (binaries, database) = (probe::artefacts(&args.paths), options.database_for_facts());
+        let database = database.map(|database| database.only(is_about_files));
+        (crate::parallel::finish(session), binaries, database)
     });
-    let mut database = options.database_for_facts()?;
+    let database = database?;
     let Session { mut machine, intent, .. } = session?;
     machine.binaries = Fact::known(binaries?, "the paths given");
-    database.keep_rules_about_files();
     let case = Case::new(&machine, &intent, &[]);
     Ok(options.reply(&Report::of_files(&case, database.evaluate(&case))))
+}
+
+/// Files are judged, and not the machine that they happen to be on.
+fn is_about_files(rule: &Rule) -> bool {
+    rule.each == Scope::Package || rule.tests("stack.unreadable") || rule.id == "gpu-not-recognised"
 }

@@ -70,7 +70,7 @@ pub struct ClusterRules(Database);
 
 impl ClusterRules {
     pub fn of(database: &Database) -> Self {
-        Self(database.mentioning(&["cluster."]))
+        Self(database.only(|rule| rule.mentions(&["cluster."])))
     }
 
     /// `facts` are of the group `cluster`. The evidence replaces the rules' own, which could only repeat them.

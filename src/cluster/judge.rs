@@ -1,11 +1,11 @@
 //! Runs the rules on every node, and pays for that once for each distinct set of facts.
 
 use std::collections::HashMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use super::recording::Recording;
 use super::traits::{self, Catalogue, TraitId};
+use crate::digest::digest;
 use crate::facts::assume::{self, Assumption};
 use crate::facts::snapshot::Snapshot;
 use crate::facts::{Fact, Limits, Machine};
@@ -62,7 +62,7 @@ impl<'a> Judge<'a> {
         assumptions: &'a [Assumption],
         excepted: &'a [String],
     ) -> Self {
-        let restless_rules = database.mentioning(&RESTLESS_FACTS);
+        let restless_rules = database.only(|rule| rule.mentions(&RESTLESS_FACTS));
         Self {
             database,
             restless_rules,
@@ -126,9 +126,8 @@ impl<'a> Judge<'a> {
 
     /// Equal for nodes that get the same findings. Restless facts count only through what follows from them.
     fn fingerprint(&self, machine: &mut Machine, tests: &[TestResult]) -> u64 {
-        let mut hasher = DefaultHasher::new();
         let case = Case::new(machine, self.intent, tests);
-        format!("{:?}", (self.restless_rules.evaluate(&case), &case.visibility)).hash(&mut hasher);
+        let restless = format!("{:?}", (self.restless_rules.evaluate(&case), &case.visibility));
         let kept = (
             std::mem::take(&mut machine.limits),
             machine.env.clone(),
@@ -136,9 +135,9 @@ impl<'a> Judge<'a> {
             machine.gpus.clone(),
         );
         forget_identity(machine);
-        serde_json::to_vec(&(&machine, tests)).unwrap_or_default().hash(&mut hasher);
+        let steady = serde_json::to_vec(&(&machine, tests)).unwrap_or_default();
         (machine.limits, machine.env, machine.driver, machine.gpus) = kept;
-        hasher.finish()
+        digest((restless, steady))
     }
 }
 

@@ -108,8 +108,7 @@ pub fn apply(machine: &mut Machine, assumptions: &[Assumption]) {
                 machine.empty_cuda_homes.clear();
             }
             Assumption::Compiler(id) => {
-                machine.compilers =
-                    vec![Compiler { command: None, path: None, cxx: None, id: Fact::found(id, ASSUMED) }];
+                machine.compilers = vec![Compiler { id: Fact::found(id, ASSUMED), ..Compiler::default() }];
             }
             Assumption::Python(version) => {
                 let python = machine.python.value().cloned().unwrap_or_default();

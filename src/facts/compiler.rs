@@ -11,7 +11,7 @@ use serde_with::{DeserializeFromStr, SerializeDisplay};
 use super::{Fact, Version};
 
 /// What a command such as `gcc` or `/opt/bin/g++` turned out to be.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Compiler {
     /// As a build would name it. An assumed compiler has none, and stands for all.
     pub command: Option<String>,
@@ -21,6 +21,9 @@ pub struct Compiler {
     pub cxx: Option<PathBuf>,
     /// Absent when the command does not exist or cannot compile C++; the source then says why.
     pub id: Fact<CompilerId>,
+    /// It gave no answer before the deadline.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub hangs: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Binaries, Compiler, Driver, Environment, Fact, Gpu, Packages, Python, Toolkit, Torch, Version};
+use super::{
+    Binaries, Compiler, Driver, Environment, Fact, Gpu, Packages, Python, PythonKind, Toolkit, Torch, Version,
+};
 
 /// The default value knows nothing.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -36,6 +38,11 @@ impl Machine {
 
     pub fn toolkit_list(&self) -> &[Toolkit] {
         self.toolkits.value().map_or(&[], Vec::as_slice)
+    }
+
+    /// The Python of an environment that is the user's own to change.
+    pub fn own_python(&self) -> Option<&Python> {
+        self.python.value().filter(|python| python.kind != PythonKind::System)
     }
 
     pub fn gpu_count(&self) -> Fact<usize> {

@@ -11,7 +11,7 @@ use serde_with::{DeserializeFromStr, SerializeDisplay};
 /// Suffixes do not take part in comparisons: `2.1.0a0+32f93b1` is a 2.1.0.
 #[derive(Clone, Debug, SerializeDisplay, DeserializeFromStr)]
 pub struct Version {
-    numbers: semver::Version,
+    numbers: [u64; 3],
     /// How many numbers the text gave: `580` says less than `580.0`.
     precision: usize,
     text: String,
@@ -21,7 +21,7 @@ impl Version {
     pub fn of(parts: &[u64]) -> Self {
         let part = |index: usize| parts.get(index).copied().unwrap_or(0);
         let text = parts.iter().map(u64::to_string).collect::<Vec<_>>().join(".");
-        Self { numbers: semver::Version::new(part(0), part(1), part(2)), precision: parts.len().min(3), text }
+        Self { numbers: [0, 1, 2].map(part), precision: parts.len().min(3), text }
     }
 
     /// Decodes CUDA's `1000 * major + 10 * minor`.
@@ -30,16 +30,16 @@ impl Version {
     }
 
     pub fn major(&self) -> u64 {
-        self.numbers.major
+        self.numbers[0]
     }
 
     pub fn minor(&self) -> u64 {
-        self.numbers.minor
+        self.numbers[1]
     }
 
     /// The first `count` numbers, or as many as there are.
     pub fn leading(&self, count: usize) -> Self {
-        Self::of(&self.parts()[..count.min(self.precision)])
+        Self::of(&self.numbers[..count.min(self.precision)])
     }
 
     /// Major and minor.
@@ -61,19 +61,15 @@ impl Version {
     ///
     /// `None` when this version says too little: 11.4 against 11.4.1.
     pub fn against(&self, bound: &Self) -> Option<Ordering> {
-        self.against_parts(&bound.parts()[..bound.precision])
+        self.against_parts(&bound.numbers[..bound.precision])
     }
 
     fn against_parts(&self, bound: &[u64]) -> Option<Ordering> {
         let shared = self.precision.min(bound.len());
-        match self.parts()[..shared].cmp(&bound[..shared]) {
+        match self.numbers[..shared].cmp(&bound[..shared]) {
             Ordering::Equal if shared < bound.len() => None,
             order => Some(order),
         }
-    }
-
-    fn parts(&self) -> [u64; 3] {
-        [self.numbers.major, self.numbers.minor, self.numbers.patch]
     }
 
     /// Certainly older than `bound`.

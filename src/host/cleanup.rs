@@ -10,6 +10,8 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 use tempfile::TempDir;
 
+use super::guard::Guard;
+
 struct Leftovers {
     groups: Vec<Pid>,
     folders: Vec<PathBuf>,
@@ -150,7 +152,10 @@ impl Drop for ProcessGroup {
     }
 }
 
-pub struct Scratch(TempDir);
+pub struct Scratch {
+    folder: TempDir,
+    _guard: Option<Guard>,
+}
 
 impl Scratch {
     /// A folder that can hold programs, with a name that nvcc can pass on to its tools.
@@ -163,11 +168,11 @@ impl Scratch {
         let folder =
             places.iter().find_map(create).ok_or(io::Error::other("no temporary folder is writable"))?;
         leftovers.folders.push(folder.path().to_owned());
-        Ok(Self(folder))
+        Ok(Self { _guard: Guard::removing(folder.path()), folder })
     }
 
     pub fn path(&self) -> &Path {
-        self.0.path()
+        self.folder.path()
     }
 }
 

@@ -1,12 +1,14 @@
 //! Running the user's own command: its output is shown as it comes and kept, and it gets our signals.
 
 use std::io::{self, IsTerminal, Read, Write};
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::Pid;
 
 use super::cleanup::Foreground;
+use super::guard::Guard;
 use super::process::Ending;
 
 /// How often to check whether the command has left a daemon holding its pipe.
@@ -41,6 +43,7 @@ fn try_run(mut command: Command, log: &mut dyn Write) -> io::Result<Finished> {
         command.process_group(0);
     }
     let (mut child, foreground) = Foreground::spawn(&mut command, has_own_group)?;
+    let _guard = has_own_group.then(|| Guard::killing(Pid::from_child(&child)));
     drop(command);
     let mut chunk = [0; 1 << 16];
     loop {
@@ -57,8 +60,5 @@ fn try_run(mut command: Command, log: &mut dyn Write) -> io::Result<Finished> {
             _ => {}
         }
     }
-    let status = child.wait()?;
-    let ending =
-        status.code().map_or_else(|| Ending::Signalled(status.signal().unwrap_or(0)), Ending::Exited);
-    Ok(Finished { ending, was_interrupted: foreground.finish() })
+    Ok(Finished { ending: child.wait()?.into(), was_interrupted: foreground.finish() })
 }

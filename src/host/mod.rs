@@ -4,6 +4,7 @@ pub mod cleanup;
 pub mod files;
 pub mod folders;
 pub mod foreground;
+mod guard;
 pub mod process;
 pub mod window;
 

@@ -9,8 +9,10 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::Pid;
 
 use super::cleanup::ProcessGroup;
+use super::guard::Guard;
 use crate::formats::text::first_complaint;
 
 const MAX_OUTPUT: usize = 4 << 20;
@@ -18,6 +20,8 @@ const MAX_OUTPUT: usize = 4 << 20;
 const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
 /// A process stuck inside the driver cannot be killed; it is abandoned after this long.
 const KILL_GRACE: Duration = Duration::from_millis(300);
+/// A healthy tool has answered by then, and costs no guard.
+const UNGUARDED: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Ending {
@@ -27,6 +31,12 @@ pub enum Ending {
     NotStarted(String),
     /// Only a command that is being checked names the program, so it is not run.
     NotAsked,
+}
+
+impl From<ExitStatus> for Ending {
+    fn from(status: ExitStatus) -> Self {
+        status.code().map_or_else(|| Self::Signalled(status.signal().unwrap_or(0)), Self::Exited)
+    }
 }
 
 impl fmt::Display for Ending {
@@ -84,8 +94,12 @@ pub fn run_patiently(command: &mut Command, timeout: Duration, heartbeat: Option
         Err(error) => return Output::empty(Ending::NotStarted(error.to_string())),
     };
     let mut streams = [Stream::new(child.stdout.take()), Stream::new(child.stderr.take())];
-    let mut deadline = Instant::now() + timeout;
+    let (started, mut guard) = (Instant::now(), None);
+    let mut deadline = started + timeout;
     while streams.iter().any(Stream::is_open) && Instant::now() < deadline {
+        if started.elapsed() > UNGUARDED {
+            guard.get_or_insert_with(|| Guard::killing(Pid::from_child(&child)));
+        }
         let seen = streams[0].bytes.len();
         if !pump(&mut streams) && matches!(child.try_wait(), Ok(Some(_))) {
             break;
@@ -96,9 +110,7 @@ pub fn run_patiently(command: &mut Command, timeout: Duration, heartbeat: Option
         }
     }
     let ending = match wait_until(&mut child, deadline) {
-        Some(status) => {
-            status.code().map_or_else(|| Ending::Signalled(status.signal().unwrap_or(0)), Ending::Exited)
-        }
+        Some(status) => status.into(),
         None => {
             group.kill();
             wait_until(&mut child, Instant::now() + KILL_GRACE);

@@ -10,6 +10,7 @@ use crate::script::{Text, is_hole};
 
 /// Deeper than any config, and shallow enough for a recursive parser.
 const MAX_NESTING: usize = 100;
+const NO_BREAK_SPACE: char = '\u{a0}';
 
 pub struct Config<'a> {
     reader: &'a Reader<'a>,
@@ -46,7 +47,11 @@ impl<'a> Config<'a> {
                 .map_err(|error| (error.to_string(), error.line(), error.column())),
         };
         let (message, line, column) = match parsed {
-            Ok(root @ Value::Object(_)) => return (Some(Self { reader, text, root }), None),
+            Ok(root @ Value::Object(_)) => {
+                let config = Self { reader, text, root };
+                config.note_lookalike_keys(&config.root);
+                return (Some(config), None);
+            }
             Ok(Value::Null) if syntax == Syntax::Yaml => ("it is empty".to_owned(), 1, 1),
             Ok(_) => ("it is not a mapping of keys to values".to_owned(), 1, 1),
             Err(problem) => problem,
@@ -67,6 +72,20 @@ impl<'a> Config<'a> {
         let problem = message.split(" at line ").next().unwrap_or_default().to_owned();
         let malformed = Malformed { what, problem, location, is_tolerated: lenient.is_some() };
         (lenient.map(|root| Self { reader, text, root }), Some(malformed))
+    }
+
+    /// Text pasted from a web page has no-break spaces, which no parser takes for spaces.
+    fn note_lookalike_keys(&self, value: &Value) {
+        let settings = value.as_object().into_iter().flatten();
+        if let Some(key) = settings.clone().map(|(key, _)| key).find(|key| key.contains(NO_BREAK_SPACE)) {
+            let name: String = key.trim().chars().take(60).collect();
+            self.reader.note(format!(
+                "`{name}` in {}, which a no-break space makes another key",
+                self.place_of(key)
+            ));
+            return;
+        }
+        settings.for_each(|(_, inner)| self.note_lookalike_keys(inner));
     }
 
     /// The setting at the first of some space-separated, dotted paths that is there.

@@ -29,7 +29,11 @@ pub fn decoded<'a>(source: impl Read + 'a) -> io::Result<impl Read + 'a> {
 }
 
 /// Hands over the text in blocks that end at a line's end. What was read before an error is still handed over.
-pub fn each_block(mut source: impl Read, mut take: impl FnMut(&[u8])) -> io::Result<()> {
+pub fn each_block(source: impl Read, take: impl FnMut(&[u8])) -> io::Result<()> {
+    each_block_within(MAX_LOG_BYTES, source, take)
+}
+
+fn each_block_within(limit: u64, mut source: impl Read, mut take: impl FnMut(&[u8])) -> io::Result<()> {
     let mut buffer = Vec::with_capacity(BLOCK_BYTES);
     let (mut total, mut unbroken) = (0, 0);
     loop {
@@ -47,8 +51,8 @@ pub fn each_block(mut source: impl Read, mut take: impl FnMut(&[u8])) -> io::Res
         unbroken = if memchr2(b'\n', b'\r', &buffer).is_some() { 0 } else { unbroken + end };
         buffer.drain(..end);
         let too_large = |reason: String| Err(io::Error::new(io::ErrorKind::FileTooLarge, reason));
-        if total > MAX_LOG_BYTES {
-            return too_large(format!("it is larger than {} GiB", MAX_LOG_BYTES >> 30));
+        if total > limit {
+            return too_large(format!("it is larger than {} GiB", limit >> 30));
         }
         if unbroken > MAX_UNBROKEN_BYTES {
             return too_large(format!("it has a line of more than {} MiB", MAX_UNBROKEN_BYTES >> 20));
@@ -130,4 +134,16 @@ pub fn line_around(block: &[u8], at: usize) -> (String, usize) {
     let line = String::from_utf8_lossy(&block[start..end]);
     // gcc quotes with these in a UTF-8 locale, and with ASCII in any other.
     (if line.is_ascii() { line.into_owned() } else { line.replace(['‘', '’'], "'") }, end)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn endless_lines_end_at_the_limit() {
+        let mut read = 0;
+        let outcome = each_block_within(3 << 20, io::repeat(b'\n'), |block| read += block.len());
+        assert_eq!((outcome.unwrap_err().kind(), read), (io::ErrorKind::FileTooLarge, 4 << 20));
+    }
 }

@@ -247,10 +247,8 @@ impl Problem<'_> {
         }
     }
 
-    /// Of an environment that is the user's own to install into.
     pub(super) fn site_packages(&self) -> Option<&Path> {
-        let python =
-            self.machine.python.value().filter(|python| python.kind != crate::facts::PythonKind::System)?;
+        let python = self.machine.own_python()?;
         python.search_path.iter().map(PathBuf::as_path).find(|folder| {
             folder.ends_with("site-packages")
                 && python.prefix.as_ref().is_some_and(|prefix| folder.starts_with(prefix))
@@ -263,6 +261,6 @@ impl Problem<'_> {
             Some(self.tools_folder.join(format!("gcc-{major}/bin/{cpu}-conda-linux-gnu-{name}")))
         };
         let id = Fact::stated(format!("gcc-{major}").parse().ok(), "the plan");
-        Compiler { command: None, path: program("gcc"), cxx: program("g++"), id }
+        Compiler { path: program("gcc"), cxx: program("g++"), id, ..Compiler::default() }
     }
 }

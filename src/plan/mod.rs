@@ -49,12 +49,21 @@ pub struct Plan {
 
 impl Problem<'_> {
     pub fn solve(&self) -> Plan {
-        self.describe(&search::cheapest(self))
+        let (before, intent) = (self.blocking(self.machine, self.intent), self.goal());
+        let problem = Problem { intent: &intent, tools_folder: self.tools_folder.clone(), ..*self };
+        problem.describe(&before, &search::cheapest(&problem, &before))
     }
 
-    fn describe(&self, changes: &[change::Change]) -> Plan {
+    /// A list of targets lets a build do without a GPU. That must not pass for a cure of the driver.
+    fn goal(&self) -> Intent {
+        let must_keep_gpu = !Case::new(self.machine, self.intent, &[]).builds_blind()
+            && self.machine.gpu_list().iter().any(|gpu| gpu.capability.value().is_some());
+        Intent { requires_gpu: self.intent.requires_gpu || must_keep_gpu, ..self.intent.clone() }
+    }
+
+    fn describe(&self, before: &[Finding], changes: &[change::Change]) -> Plan {
         let (machine, intent) = self.after(changes);
-        let (before, after) = (self.blocking(self.machine, self.intent), self.blocking(&machine, &intent));
+        let after = self.blocking(&machine, &intent);
         let remains = |found: &&Finding| after.iter().any(|other| search::is_same(other, found));
         Plan {
             steps: changes.iter().flat_map(|change| steps::of(self, change)).collect(),
@@ -70,9 +79,6 @@ impl Problem<'_> {
 
     fn after(&self, changes: &[change::Change]) -> (Machine, Intent) {
         let (mut machine, mut intent) = (self.machine.clone(), self.intent.clone());
-        // A list of targets lets a build do without a GPU. That must not pass for a cure of the driver.
-        intent.requires_gpu |= !Case::new(self.machine, self.intent, &[]).builds_blind()
-            && self.machine.gpu_list().iter().any(|gpu| gpu.capability.value().is_some());
         changes.iter().for_each(|change| change.apply(self, &mut machine, &mut intent));
         (machine, intent)
     }

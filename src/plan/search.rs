@@ -30,10 +30,9 @@ pub fn is_same(a: &Finding, b: &Finding) -> bool {
     (&a.rule, &a.package) == (&b.rule, &b.package)
 }
 
-pub fn cheapest(problem: &Problem) -> Vec<Change> {
+pub fn cheapest(problem: &Problem, before: &[Finding]) -> Vec<Change> {
     let with_symptoms = |mut found: Finding| [std::mem::take(&mut found.symptoms), vec![found]].concat();
-    let at_start: Vec<Finding> =
-        problem.blocking(problem.machine, problem.intent).into_iter().flat_map(with_symptoms).collect();
+    let at_start: Vec<Finding> = before.iter().cloned().flat_map(with_symptoms).collect();
     let mut attempts = vec![Attempt::default()];
     let mut queue = BinaryHeap::from([Reverse((0, 0))]);
     let (mut seen, mut judged, known_torches) = (HashSet::new(), 0, Default::default());

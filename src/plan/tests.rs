@@ -62,15 +62,17 @@ fn check(database: &Database, seed: u64) -> (bool, bool) {
         tools_folder: "/tools".into(),
         conda: "conda",
     };
-    let (changes, before) = (cheapest(&problem), problem.blocking(&machine, &intent));
-    let plan = problem.describe(&changes);
+    let (before, goal) = (problem.blocking(&machine, &intent), problem.goal());
+    let problem = Problem { intent: &goal, ..problem };
+    let changes = cheapest(&problem, &before);
+    let plan = problem.describe(&before, &changes);
     let context =
         format!("seed {seed}: {facts:?} {:?}\n{changes:?}", intent.features.first().map(|it| &it.name));
 
     // Replayed as a user would, from the plan's own `after`.
     let replayed =
         assuming(facts.into_iter().chain(plan.after.iter().map(|(key, value)| format!("{key}={value}"))));
-    let after = problem.blocking(&replayed, &problem.after(&[]).1);
+    let after = problem.blocking(&replayed, &goal);
     let was_there = |found: &Finding| {
         before.iter().flat_map(|it| it.symptoms.iter().chain([it])).any(|old| is_same(old, found))
     };

@@ -26,22 +26,22 @@ pub fn probe(host: &Host, machine: &Machine, all: bool) -> Vec<Compiler> {
     let twin = |command: &str| host.which(command).filter(|path| Some(files::real(path)) == own_cxx);
     let distinct: Vec<_> = called.iter().filter(|(command, _)| twin(command).is_none()).collect();
     let mut compilers = parallel::each(&distinct, |(command, role)| identify(host, command, *role));
-    let host_id = compilers
+    let host_compiler = compilers
         .iter()
         .find(|compiler| compiler.command.as_ref() == Some(&setup.host.command))
-        .map(|compiler| compiler.id.clone())
+        .cloned()
         .unwrap_or_default();
     compilers.extend(called.iter().filter_map(|(command, _)| {
         Some(Compiler {
             command: Some(command.clone()),
             path: Some(files::printable(&twin(command)?)),
             cxx: None,
-            id: host_id.clone(),
+            ..host_compiler.clone()
         })
     }));
 
     let limits = setup.toolkit.and_then(|toolkit| toolkit.compiler_limits()).into_value().unwrap_or_default();
-    let is_accepted = host_id.value().is_some_and(|id| limits.accepts(id));
+    let is_accepted = host_compiler.id.value().is_some_and(|id| limits.accepts(id));
     if all || (!is_accepted && setup.toolkit.value().is_some()) {
         let mut others = alternatives(host, machine);
         others.retain(|other| called.iter().all(|(command, _)| command != other));
@@ -101,11 +101,13 @@ fn identify(host: &Host, command: &str, role: Role) -> Compiler {
     let program = PathBuf::from(words.remove(0));
     let path =
         host.which(if program.is_absolute() && program.is_dir() { program.join("gcc") } else { program });
+    let mut hangs = false;
     let id = match &path {
         None => Fact::absent(format!("`{command}` was not found")),
         Some(path) => {
             words.extend(["-x", "c++", "-E", "-dM", "/dev/null"].map(str::to_owned));
             let answer = host.ask(path, &words);
+            hangs = answer.timed_out();
             match from_macros(&answer.stdout) {
                 Some(id) => Fact::known(id, path.display().to_string()),
                 None if answer.ending == Ending::NotAsked => Fact::unknown(answer.complaint()),
@@ -117,7 +119,13 @@ fn identify(host: &Host, command: &str, role: Role) -> Compiler {
         }
     };
     let cxx = path.as_deref().and_then(cxx_beside).as_deref().map(files::printable);
-    Compiler { command: Some(command.to_owned()), path: path.as_deref().map(files::printable), cxx, id }
+    Compiler {
+        command: Some(command.to_owned()),
+        path: path.as_deref().map(files::printable),
+        cxx,
+        id,
+        hangs,
+    }
 }
 
 fn from_macros(macros: &str) -> Option<CompilerId> {

@@ -8,22 +8,30 @@ use crate::facts::{
 };
 use crate::host::{Host, files};
 use crate::parallel;
-use crate::worker::{self, Event, Job, Transcript};
+use crate::worker::{self, Event, Job, Survey, Transcript};
 
 const NVIDIA_VENDOR: &str = "0x10de";
 const DISPLAY_CLASS: &str = "0x03";
 const DRIVER_NOT_LOADED: i64 = 9;
+/// After one GPU has used up the deadline, the others get this share of it again.
+const SECOND_TRY_SHARE: u32 = 5;
 
-pub fn probe(host: &Host, mut machine: Machine) -> Machine {
+pub fn probe(host: &Host, mut machine: Machine, counts_errors: bool) -> Machine {
+    let survey = Survey { first: 0, counts_errors };
     let is_wsl = machine.system.os.value() == Some(&Os::Wsl);
     let nodes: &[&str] = if is_wsl { &["/dev/dxg"] } else { &["/dev/nvidiactl", "/dev/nvidia-uvm"] };
-    let jobs = [Job::Nvml, Job::Libcuda { nodes: nodes.iter().map(|node| host.system_path(node)).collect() }];
+    let jobs = [
+        Job::Nvml(survey),
+        Job::Libcuda { nodes: nodes.iter().map(|node| host.system_path(node)).collect() },
+    ];
     let mut transcripts = parallel::each(&jobs, |job| worker::run(host, job, host.timeout)).into_iter();
     machine.driver.module = module_version(host);
     machine.driver.cards =
         if is_wsl { Fact::unknown("WSL hides the PCI bus") } else { cards(host, &machine) };
     if let Some((nvml, libcuda)) = transcripts.next().zip(transcripts.next()) {
+        let despite_hang = gpus_around_hung_one(host, &nvml, survey);
         record_nvml(&mut machine, nvml);
+        despite_hang.into_iter().for_each(|gpus| machine.gpus = Fact::known(gpus, "NVML"));
         record_libcuda(&mut machine.driver, libcuda);
     }
     if machine.driver.libcuda.value().is_some()
@@ -39,6 +47,28 @@ pub fn probe(host: &Host, mut machine: Machine) -> Machine {
         .find(|version| version.value().is_some())
         .unwrap_or_else(|| driver.libcuda.and_then(|_| Fact::unknown("the driver did not say")));
     machine
+}
+
+/// The whole list, when NVML hung on one GPU and answers for the rest.
+fn gpus_around_hung_one(host: &Host, first_try: &Transcript, survey: Survey) -> Option<Vec<Gpu>> {
+    let hang = first_try.trouble.clone().filter(|trouble| matches!(trouble, Trouble::Hung { .. }))?;
+    let count = first_try.events.iter().find_map(|event| match event {
+        Event::GpuCount(count) => Some(*count),
+        _ => None,
+    })?;
+    let mut gpus = first_try.gpus();
+    let index = gpus.len();
+    gpus.push(Gpu {
+        index,
+        name: format!("GPU {index}"),
+        fault: Some(Status::Trouble(hang)),
+        ..Gpu::default()
+    });
+    if gpus.len() < count {
+        let rest = Job::Nvml(Survey { first: gpus.len() as u32, ..survey });
+        gpus.extend(worker::run(host, &rest, host.timeout / SECOND_TRY_SHARE).gpus());
+    }
+    (gpus.len() == count).then_some(gpus)
 }
 
 fn has_hung(driver: &Driver) -> bool {
@@ -104,13 +134,12 @@ fn cards(host: &Host, machine: &Machine) -> Fact<Vec<Card>> {
 }
 
 fn record_nvml(machine: &mut Machine, transcript: Transcript) {
-    let mut gpus = Vec::new();
+    let gpus = transcript.gpus();
     machine.driver.nvml = Fact::unknown(transcript.not_started.unwrap_or_default());
     for event in transcript.events {
         match event {
             Event::Nvml(status) => machine.driver.nvml = status,
             Event::DriverVersion(version) => machine.driver.version = Fact::known(version, "NVML"),
-            Event::Gpu(gpu) => gpus.push(*gpu),
             _ => {}
         }
     }
@@ -147,16 +176,14 @@ fn record_libcuda(driver: &mut Driver, transcript: Transcript) {
 
 /// Takes in what a worker saw when it started CUDA.
 pub fn record_start(machine: &mut Machine, transcript: &Transcript) {
-    let mut gpus: Vec<Gpu> = Vec::new();
+    let gpus = transcript.gpus();
     let mut start = transcript
         .trouble
         .clone()
         .map(|trouble| CudaStart { status: Status::Trouble(trouble), devices: Vec::new() });
     for event in &transcript.events {
-        match event {
-            Event::Gpu(gpu) => gpus.push((**gpu).clone()),
-            Event::Started(started) => start = Some(started.clone()),
-            _ => {}
+        if let Event::Started(started) = event {
+            start = Some(started.clone());
         }
     }
     if let Some(start) = start {

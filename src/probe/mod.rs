@@ -44,7 +44,7 @@ pub struct Options<'a> {
 pub enum Depth {
     /// The operating system and the environment.
     System,
-    /// Also the driver and the GPUs.
+    /// Also the driver, and which GPUs there are.
     Hardware,
     /// All that is in use.
     Usual,
@@ -61,7 +61,7 @@ pub fn machine(host: &Host, options: Options) -> Result<Machine> {
         return Ok(bare);
     }
     let (hardware, software) = scope(|threads| {
-        let hardware = threads.spawn(|| driver::probe(host, bare.clone()));
+        let hardware = threads.spawn(|| driver::probe(host, bare.clone(), options.depth != Depth::Hardware));
         let (still_probing, done) = channel::<()>();
         let bare = &bare;
         threads.spawn(move || {

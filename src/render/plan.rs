@@ -5,18 +5,22 @@ use super::layout::{BOLD, DIM, GREEN, PLAIN, Page, RED, YELLOW};
 use super::markup::{Document, prose};
 use crate::facts::join;
 use crate::plan::{Plan, Step};
-use crate::repair::Repair;
+use crate::repair::{Repair, undo_command};
 use crate::report::Report;
 use crate::rules::{Finding, Severity};
 use crate::shell;
 
 /// Its own advice would compete with the plan's.
 pub fn is_covered(report: &Report, finding: &Finding) -> bool {
-    let is_shown = report.repair.as_ref().is_none_or(|repair| repair.before.is_empty());
     let covers = |plan: &Plan| {
         plan.cleared.contains(&finding.rule) || (finding.severity == Severity::Note && !plan.steps.is_empty())
     };
-    is_shown && report.plan.as_ref().is_some_and(covers)
+    is_still_to_do(report) && report.plan.as_ref().is_some_and(covers)
+}
+
+/// After a repair, its outcome takes the plan's place.
+fn is_still_to_do(report: &Report) -> bool {
+    report.repair.as_ref().is_none_or(|repair| repair.before.is_empty())
 }
 
 fn description(step: &Step) -> String {
@@ -89,17 +93,13 @@ fn verdict(report: &Report, repair: &Repair) -> String {
 fn follow_ups(repair: &Repair) -> Vec<(&'static str, Vec<String>)> {
     let settings =
         repair.variables.iter().map(|(name, value)| shell::setting(name, value.as_deref())).collect();
-    let undo = repair
-        .undo
-        .iter()
-        .filter(|_| !repair.changed.is_empty())
-        .map(|script| format!("sh {}", shell::quote(&script.to_string_lossy())));
+    let undo = repair.undo.as_deref().filter(|_| !repair.changed.is_empty()).map(undo_command);
     let all = [
         (
             "This holds only with these variables. Set them in your shell, and wherever the job starts:",
             settings,
         ),
-        ("To undo it:", undo.collect()),
+        ("To undo it:", Vec::from_iter(undo)),
     ];
     all.into_iter().filter(|(_, lines): &(_, Vec<String>)| !lines.is_empty()).collect()
 }
@@ -107,7 +107,7 @@ fn follow_ups(repair: &Repair) -> Vec<(&'static str, Vec<String>)> {
 pub fn text(page: &mut Page, report: &Report) {
     let Some(plan) = &report.plan else { return };
     page.gap();
-    if report.repair.as_ref().is_none_or(|repair| repair.before.is_empty()) {
+    if is_still_to_do(report) {
         if !plan.steps.is_empty() {
             page.line("Plan", BOLD);
         }

@@ -4,7 +4,7 @@ mod undo;
 
 use std::fs::File;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
@@ -41,6 +41,14 @@ pub fn obstacle(plan: &Plan) -> Option<String> {
     Some(format!("step {number} must be done by hand, because {reason}"))
 }
 
+pub fn undo_command(script: &Path) -> String {
+    format!("sh {}", crate::shell::quote(&script.to_string_lossy()))
+}
+
+pub fn last_words(undo_script: &Path) -> LastWords {
+    LastWords::new(format!("Interrupted. To undo what was changed: {}", undo_command(undo_script)))
+}
+
 pub fn apply(plan: &Plan, host: &Host, machine: &Machine) -> Result<Repair> {
     let mut repair = Repair::default();
     if plan.steps.iter().all(|step| step.commands.is_empty()) {
@@ -53,9 +61,7 @@ pub fn apply(plan: &Plan, host: &Host, machine: &Machine) -> Result<Repair> {
     let mut undo = Undo::start(machine, plan, &folder)?;
     let mut log =
         File::create(folder.join("log")).with_context(|| format!("cannot write in {}", folder.display()))?;
-    let way_back =
-        format!("To undo what was changed: sh {}", crate::shell::quote(&undo.script.to_string_lossy()));
-    let _last_words = LastWords::new(format!("Interrupted. {way_back}"));
+    let _last_words = last_words(&undo.script);
     let mut host = host.clone();
     'steps: for (number, step) in (1..).zip(&plan.steps).filter(|(_, step)| step.by_hand.is_none()) {
         let _ =

@@ -61,6 +61,8 @@ pub fn rows(case: &Case) -> Vec<Row> {
             rows.extend((!flags.is_empty()).then(|| row("Flags", Fact::derived(flags))));
         }
     }
+    let asked = listed(case.intent.features.iter().map(|feature| &feature.name));
+    rows.extend(asked.filter(|_| case.job.is_none()).map(|asked| row("For", Fact::derived(asked))));
     rows.extend(case.job.into_iter().flat_map(|job| launch::rows(case, job)));
     // Against a log, most of a machine is unknown as a matter of course.
     rows.retain(|row| case.log.is_none() || !row.text.starts_with("unknown"));

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use anyhow::{Context, Result, anyhow};
 
-use super::schema::{Rule, Scope};
+use super::schema::Rule;
 use super::validate::{Validator, check_together, rule_files};
 use super::vocabulary::Vocabulary;
 use crate::facts::tables::{self, table};
@@ -61,23 +61,11 @@ impl Database {
         Ok(())
     }
 
-    /// For `inspect`, which judges files and not the machine that they happen to be on.
-    pub fn keep_rules_about_files(&mut self) {
-        self.rules.retain(|rule| {
-            rule.each == Scope::Package
-                || ["files-unreadable", "gpu-not-recognised"].contains(&rule.id.as_str())
-        });
-    }
-
-    /// The rules that mention, anywhere, a fact whose name starts in one of these ways.
-    pub fn mentioning(&self, facts: &[&str]) -> Self {
-        let mentions = |rule: &&Rule| {
-            // Not where a sentence ends in "host."
-            let text =
-                serde_json::to_string(rule).unwrap_or_default().replace(". ", " ").replace(".\"", "\"");
-            facts.iter().any(|fact| text.contains(fact))
-        };
-        Self { rules: self.rules.iter().filter(mentions).cloned().collect(), ignored: self.ignored.clone() }
+    pub fn only(&self, keeps: impl Fn(&Rule) -> bool) -> Self {
+        Self {
+            rules: self.rules.iter().filter(|rule| keeps(rule)).cloned().collect(),
+            ignored: self.ignored.clone(),
+        }
     }
 
     pub fn rules(&self) -> &[Rule] {

@@ -24,5 +24,5 @@ pub use database::Database;
 pub use evaluate::merge_findings;
 pub use finding::Finding;
 pub use lookup::unmet_requirements;
-pub use schema::{Cause, Rule, Severity, Signature, Stage};
+pub use schema::{Cause, Rule, Scope, Severity, Signature, Stage};
 pub use template::outline;

@@ -60,6 +60,18 @@ impl Rule {
         self.cause.unwrap_or(Cause::BuildSetup)
     }
 
+    /// Whether a condition is on a fact whose name starts so.
+    pub fn tests(&self, fact: &str) -> bool {
+        self.when.iter().any(|clause| clause.fact.starts_with(fact))
+    }
+
+    /// Whether any part, its wording included, names a fact that starts in one of these ways.
+    pub fn mentions(&self, facts: &[&str]) -> bool {
+        // Not where a sentence ends in "host."
+        let text = serde_json::to_string(self).unwrap_or_default().replace(". ", " ").replace(".\"", "\"");
+        facts.iter().any(|fact| text.contains(fact))
+    }
+
     pub fn needs_log(&self) -> bool {
         self.when.is_empty() || matches!(self.basis, Basis::Log | Basis::Symptom)
     }

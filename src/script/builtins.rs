@@ -23,7 +23,7 @@ impl State {
     }
 }
 
-fn operands(arguments: &[Text]) -> impl Iterator<Item = &Text> {
+pub(super) fn operands(arguments: &[Text]) -> impl Iterator<Item = &Text> {
     arguments.iter().filter(|argument| !argument.as_str().starts_with('-'))
 }
 
@@ -229,109 +229,5 @@ impl Shell<'_> {
             },
         }
         Ok(Status::Presumed)
-    }
-
-    /// Puts a Python environment first on `PATH`, if it is there to be looked at.
-    fn activate(&mut self, prefix: &Text, variable: &str) {
-        let found = self
-            .resolve(&self.state, prefix)
-            .ok()
-            .filter(|path| self.world.look_at(&path.join("bin")).is_some());
-        let Some(found) = found else {
-            self.state.other_software = Some(format!("the environment {}", prefix.shown()));
-            return;
-        };
-        let mut path = prefix.with(format!("{}/bin:", found.display()));
-        path.push(&self.value_of("PATH"));
-        self.state.export("PATH", path);
-        self.state.export(variable, prefix.with(found.to_string_lossy()));
-    }
-
-    fn activate_conda(&mut self, name: Option<&Text>) {
-        let name = name.cloned().unwrap_or("base".into());
-        let variable = |name: &str| self.world.variables.get(name).map(String::as_str);
-        let roots = [
-            variable("CONDA_EXE").and_then(|program| program.strip_suffix("/bin/conda")),
-            variable("MAMBA_ROOT_PREFIX"),
-        ];
-        let own = variable("HOME").map(|home| format!("{home}/.conda"));
-        let mut prefixes =
-            roots.into_iter().flatten().chain(own.as_deref()).map(|root| match name.as_str() {
-                "base" => root.to_owned(),
-                name => format!("{root}/envs/{name}"),
-            });
-        let found =
-            prefixes.find(|prefix| self.world.look_at(format!("{prefix}/conda-meta").as_ref()).is_some());
-        match found {
-            _ if name.as_str().contains('/') => self.activate(&name, "CONDA_PREFIX"),
-            Some(prefix) => self.activate(&name.with(prefix), "CONDA_PREFIX"),
-            None => self.state.other_software = Some(format!("the conda environment {}", name.shown())),
-        }
-    }
-
-    pub(super) fn take_stdin(&mut self) -> Text {
-        self.stdin.as_mut().map(std::mem::take).unwrap_or_else(|| self.hole("standard input"))
-    }
-
-    fn assign_list(&mut self, name: &str, items: Vec<Text>) {
-        self.change(name, |variable| {
-            variable.items.clear();
-            items.into_iter().for_each(|item| variable.push(item));
-        });
-    }
-
-    fn read_line(&mut self, arguments: &[Text]) -> Status {
-        let input = self.take_stdin();
-        self.fuel = self.fuel.saturating_sub(input.as_str().len() / 256);
-        let has = |letter: char| {
-            arguments.iter().any(|it| it.as_str().starts_with('-') && it.as_str().contains(letter))
-        };
-        let end = input.as_str().find('\n').filter(|_| !has('d')).unwrap_or(input.as_str().len());
-        let line = input.slice(0..end);
-        self.stdin = Some(if line.is_opaque() { input.clone() } else { input.after(end + 1) });
-        let separators = self.separators();
-        let mut parts = line.split(|c| separators.contains(c));
-        parts.retain(|part| !part.as_str().is_empty());
-        let names: Vec<&str> =
-            operands(arguments).map(Text::as_str).filter(|name| !name.is_empty()).collect();
-        for (index, name) in names.iter().enumerate() {
-            let rest = parts.get(index..).unwrap_or_default();
-            match line.obscured().filter(|_| line.is_opaque() && (names.len() > 1 || !has('d'))) {
-                Some(hole) => self.assign_list(name, vec![hole]),
-                None if has('a') && self.fuel > 0 => self.assign_list(name, parts.clone()),
-                None if index + 1 == names.len() => {
-                    self.assign(name, Text::join(rest, separators.get(..1).unwrap_or_default()))
-                }
-                None => self.assign(name, rest.first().cloned().unwrap_or_default()),
-            }
-        }
-        Status::of(line.to_shell().map(|_| !input.as_str().is_empty()))
-    }
-
-    /// `getopts`, for options that are given one to a word.
-    fn next_option(&mut self, letters: &str, name: &str) -> Status {
-        let mut index = self.value_of("OPTIND").as_str().parse::<usize>().unwrap_or(1);
-        let arguments = self.state.arguments.clone();
-        let word = arguments.get(index).cloned().unwrap_or_default();
-        let letter =
-            word.as_str().strip_prefix('-').and_then(|rest| rest.get(..1)).filter(|letter| *letter != "-");
-        if let Some(letter) = letter {
-            let is_attached = word.as_str().len() > 2;
-            if letters.contains(&format!("{letter}:")) {
-                index += usize::from(!is_attached);
-                self.assign(
-                    "OPTARG",
-                    if is_attached {
-                        word.after(2)
-                    } else {
-                        arguments.get(index).cloned().unwrap_or_default()
-                    },
-                );
-            }
-            self.assign(name, letter.into());
-            index += 1;
-        }
-        self.assign("OPTIND", index.to_string().into());
-        Status::of(Some(letter.is_some()))
     }
 }

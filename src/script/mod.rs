@@ -2,6 +2,7 @@
 //!
 //! What cannot be worked out leaves a hole in the text, and the hole remembers why.
 
+mod activation;
 mod arithmetic;
 mod backtracking;
 mod builtins;
@@ -9,6 +10,8 @@ mod command;
 mod condition;
 mod expand;
 mod flow;
+mod input;
+mod loops;
 mod parameter;
 mod pattern;
 mod source;
@@ -17,8 +20,10 @@ mod state;
 mod tests;
 mod text;
 mod tools;
+mod variables;
 mod world;
 
+use std::collections::HashMap;
 use std::rc::Rc;
 
 pub use source::STACK_BYTES;
@@ -55,6 +60,8 @@ pub struct Call {
 pub struct Shell<'a> {
     pub world: &'a World,
     gaps: Gaps,
+    /// Unknown values that are the same at each use, so that `$$` names one file wherever it stands.
+    steady: HashMap<String, Text>,
     /// Parts of the command that were not followed at all.
     skipped: Vec<Gap>,
     calls: Vec<Call>,
@@ -78,6 +85,7 @@ impl<'a> Shell<'a> {
         Self {
             world,
             gaps: Gaps::default(),
+            steady: HashMap::new(),
             skipped: Vec::new(),
             calls: Vec::new(),
             state: State::new(world),

@@ -96,6 +96,8 @@ fn what_is_not_known_stays_a_hole() {
         ("n=1; while read line; do job $n; n=$((n+1)); done < missing", "…"),
         ("f() { [ -f m ] && return; X=2; }; X=1; f; job $X", "…"),
         ("case $(uname) in Linux) A=1;; *) A=1;; esac; job $A", "1"),
+        ("echo 4 > /tmp/n$$.$HOSTNAME\njob $(cat /tmp/n$$.$HOSTNAME)", "4"),
+        ("echo 4 > /tmp/n$RANDOM\njob $(cat /tmp/n$RANDOM)", "…"),
     ];
     for (code, expected) in cases {
         assert_eq!(outline(code), expected, "{code}");

@@ -2,11 +2,12 @@
 //!
 //! An entry appears whole or not at all, by a rename, so any number of runs can share the folder.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::Hash;
 use std::io::Write;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use crate::digest::digest;
 use crate::facts::Toolkit;
 use crate::host::{Host, files, folders};
 use crate::toolchain::Setup;
@@ -26,12 +27,6 @@ const VARIABLES: [&str; 10] = [
 ];
 
 pub struct Entry(PathBuf);
-
-fn digest(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
-}
 
 impl Entry {
     /// `None` when there is nowhere to keep it. `recipe` holds the source and the flags.

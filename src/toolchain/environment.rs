@@ -61,8 +61,7 @@ impl BuildEnvironment<'_> {
         let headers =
             toolkit.include_dir.iter().filter(|_| toolkit.kind == ToolkitKind::Conda).chain(&self.headers);
         // The environment's own programs, such as ninja, come before a toolkit's, whose prefix may hold another Python.
-        let python =
-            self.machine.python.value().filter(|python| python.kind != crate::facts::PythonKind::System);
+        let python = self.machine.own_python();
         let programs = python.and_then(|python| Some(python.executable.as_ref()?.parent()?.to_owned()));
         let own_bin = (!toolkit.on_path && home != Path::new("/usr")).then(|| home.join("bin"));
         let lists = [

@@ -27,7 +27,7 @@ pub(super) fn report_to(channel: File) {
 
 #[derive(Serialize, Deserialize)]
 pub enum Job {
-    Nvml,
+    Nvml(Survey),
     /// Loads `libcuda` and opens the device files, without starting CUDA.
     Libcuda {
         #[serde(with = "As::<Vec<AnyPath>>")]
@@ -36,6 +36,14 @@ pub enum Job {
     Start,
     Trials(TrialJob),
     Link(LinkJob),
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Survey {
+    /// The GPUs before this one are passed over.
+    pub first: u32,
+    /// Whether to read the ECC counter, which takes 3 ms for each GPU.
+    pub counts_errors: bool,
 }
 
 /// A GPU to run on.
@@ -91,6 +99,7 @@ pub enum Event {
     Step(String),
     Nvml(Fact<Status>),
     DriverVersion(Version),
+    GpuCount(usize),
     Gpu(Box<Gpu>),
     Libcuda(Fact<Libcuda>),
     Node(DeviceNode),
@@ -133,5 +142,13 @@ impl Transcript {
             }
         });
         Self { events, trouble, not_started }
+    }
+
+    pub fn gpus(&self) -> Vec<Gpu> {
+        let described = self.events.iter().filter_map(|event| match event {
+            Event::Gpu(gpu) => Some(Gpu::clone(gpu)),
+            _ => None,
+        });
+        described.collect()
     }
 }

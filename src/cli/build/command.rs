@@ -47,7 +47,8 @@ pub fn excuse_what_does_not_stop_it(
             && without_torch.as_ref().is_none_or(|left| left.iter().any(|other| other.rule == found.rule))
     });
     // The command is about to be run, so what it does need not be known.
-    report.unchecked.retain(|what| !session.command.unknown().contains(what));
+    let unknown = session.command.unknown();
+    report.unchecked.retain(|what| !unknown.contains(what));
 }
 
 pub fn run(
@@ -71,7 +72,9 @@ pub fn run(
         } else if build.finished.was_interrupted {
             run.ending = Some("interrupted".to_owned());
         } else {
-            let (scan, _) = Scanner::new(database.rules()).scan(Box::new(std::fs::File::open(&build.log)?));
+            let (scan, outcome) = Scanner::new(database.rules()).scan(std::fs::File::open(&build.log)?);
+            let unread = outcome.err().map(|error| format!("the log past line {}, as {error}", scan.lines));
+            report.unchecked.extend(unread);
             report.findings = explain(session, database, &scan);
             report.log = Some(LogSummary::new(&scan, &report.findings, None));
         }
@@ -152,10 +155,7 @@ fn check_products(
         case.give(fact, text.as_deref().unwrap_or("none"), "").map_err(anyhow::Error::msg)?;
     }
     let about_products = |found: &Finding| {
-        found.package.is_some()
-            || database
-                .rule(&found.rule)
-                .is_ok_and(|rule| rule.when.iter().any(|clause| clause.fact.starts_with("built.")))
+        found.package.is_some() || database.rule(&found.rule).is_ok_and(|rule| rule.tests("built."))
     };
     let own: Vec<Finding> = database.evaluate(&case).into_iter().filter(about_products).collect();
     let causes = load_failure

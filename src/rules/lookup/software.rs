@@ -137,6 +137,7 @@ fn compiler(case: &Case, call: Option<&CompilerCall>, name: &str) -> Answer {
         "path" => of(&call.part(|call| call.compiler?.path.clone())),
         "variable" => of(&call.part(|call| call.variable)),
         "exists" => of(&exists),
+        "hangs" => of(&call.map(|call| call.compiler.is_some_and(|own| own.hangs && own.id.is_absent()))),
         "is_missing_default" => {
             of(&call.and_then(|call| exists.map(|exists| !exists && call.variable.is_none())))
         }

@@ -59,8 +59,13 @@ fn one_bad_gpu_among_eight_spares_the_others() {
     let crashed = report(start("check", "nvmlDeviceGetName@5=crash"));
     assert_mentions(&crashed.assert_only_error("driver-call-crashes")["evidence"], "GPU 5");
     assert_mentions(crashed.row("GPU 0-7"), "A100");
-    let hung = report(start("check --timeout 4", "nvmlDeviceGetName@5=hang"));
+    let hung = report(start("check --timeout 10", "nvmlDeviceGetName@5=hang"));
     assert_mentions(&hung.assert_only_error("driver-call-hangs")["evidence"], "GPU 5");
+    for (row, text) in [("GPU 0-4", "A100"), ("GPU 5", "did not return"), ("GPU 6-7", "A100")] {
+        assert_mentions(hung.row(row), text);
+    }
+    let both = report(start("check --timeout 4", "nvmlDeviceGetName@5=hang,nvmlDeviceGetName@7=hang"));
+    assert_mentions(both.row("GPU"), "unknown");
 }
 
 #[test]

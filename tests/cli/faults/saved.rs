@@ -30,11 +30,23 @@ fn how_a_file_was_saved_does_not_change_the_verdict() {
         |text| text.trim_end().into(),
     ];
     for (path, text, command, verdict) in files {
-        for form in forms {
+        // `compare` reads a stream line by line, and says so when there is only one.
+        let old_mac: fn(&str) -> Vec<u8> = |text| text.replace('\n', "\r").into();
+        for form in forms.into_iter().chain((!command.starts_with("compare")).then_some(old_mac)) {
             let stage = Stage::empty();
             assert_mentions(finish(on(stage.write(path, form(text)), &command)).stdout, verdict);
         }
     }
+}
+
+#[test]
+fn a_no_break_space_in_a_key_is_pointed_out() {
+    let stage = Stage::empty();
+    stage.write("a.yaml", "num_processes: 2\ndeepspeed_config:\n  zero_stage\u{a0}: 3\n");
+    let report = Doctor::assuming("gpus=2")
+        .within(stage.path(""))
+        .report_on("accelerate launch --config_file a.yaml t.py");
+    assert_mentions(&report.json["unchecked"], "`zero_stage` in a.yaml:3, which a no-break space");
 }
 
 #[test]

@@ -21,17 +21,15 @@ fn processes(stage: &Stage) -> Vec<String> {
 fn wait_for(stage: &Stage, condition: impl Fn(&[String]) -> bool) {
     let deadline = Instant::now() + WATCHDOG / 4;
     while !condition(&processes(stage)) {
-        assert!(Instant::now() < deadline, "running: {:?}", processes(stage));
+        let files: Vec<_> = stage.path("tmp").read_dir().unwrap().collect();
+        assert!(Instant::now() < deadline, "running: {:?}; files: {files:?}", processes(stage));
         std::thread::sleep(Duration::from_millis(50));
     }
 }
 
 #[track_caller]
 pub fn assert_nothing_is_left(stage: &Stage) {
-    wait_for(stage, <[String]>::is_empty);
-    let files: Vec<_> =
-        std::fs::read_dir(stage.path("tmp")).unwrap().map(|it| it.unwrap().file_name()).collect();
-    assert_eq!(files, [".keep"]);
+    wait_for(stage, |running| running.is_empty() && stage.path("tmp").read_dir().unwrap().count() == 1);
 }
 
 /// Sends the signal once a process with each of these words is running.
@@ -39,6 +37,10 @@ fn interrupt(stage: &Stage, doctor: Doctor, signal: Signal, words: &[&str]) {
     let mut child =
         doctor.arg("--timeout=600").0.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
     wait_for(stage, |running| words.iter().all(|word| running.iter().any(|line| line.contains(word))));
+    if signal == Signal::KILL {
+        // A tool gets its guard only once it is slow.
+        std::thread::sleep(Duration::from_secs(2));
+    }
     kill_process(Pid::from_child(&child), signal).unwrap();
     assert_nothing_is_left(stage);
     assert_eq!(child.wait().unwrap().signal(), Some(signal.as_raw()));
@@ -48,9 +50,12 @@ fn interrupt(stage: &Stage, doctor: Doctor, signal: Signal, words: &[&str]) {
 fn a_signal_ends_hung_probes() {
     let stage = machine();
     write_script(stage.path("usr/local/cuda/bin/nvcc"), HANG);
-    for (command, signal) in
-        [("check", Signal::INT), ("snapshot", Signal::TERM), ("explain quiet.log", Signal::TERM)]
-    {
+    for (command, signal) in [
+        ("check", Signal::INT),
+        ("check", Signal::KILL),
+        ("snapshot", Signal::HUP),
+        ("explain quiet.log", Signal::TERM),
+    ] {
         let doctor = on(&stage, command).env("FAKE_FAULTS", "nvmlInit_v2=hang");
         interrupt(&stage, doctor, signal, &["sleep", "Nvml"]);
     }
@@ -60,9 +65,28 @@ fn a_signal_ends_hung_probes() {
 fn a_signal_ends_hung_compiles_and_removes_their_files() {
     let stage = machine();
     nvcc_compiles_with(&stage, &format!(": > \"$TMPDIR/tmpxft_$$\"; {HANG}"));
-    for signal in [Signal::INT, Signal::TERM] {
-        interrupt(&stage, on(&stage, "build"), signal, &["sleep"]);
+    for signal in [Signal::INT, Signal::TERM, Signal::QUIT, Signal::KILL] {
+        interrupt(&stage, after(&[], "ulimit -c 0", on(&stage, "build")), signal, &["sleep"]);
     }
+}
+
+#[test]
+fn a_build_does_not_outlive_a_parent_that_is_killed() {
+    let stage = machine();
+    write_script(stage.path("bin/make"), HANG);
+    let mut doctor = on(&stage, "build --arch 9.0 --timeout 600 --assume gpu=H100 -- make");
+    let mut child = doctor.0.stdin(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    wait_for(&stage, |running| running.iter().any(|line| line.contains("sleep")));
+    child.kill().and_then(|()| child.wait()).unwrap();
+    wait_for(&stage, <[String]>::is_empty);
+}
+
+#[test]
+fn under_nohup_a_closed_terminal_stops_nothing() {
+    let stage = machine();
+    let nvcc = std::fs::read_to_string(stage.path("usr/local/cuda/bin/nvcc")).unwrap();
+    write_script(stage.path("usr/local/cuda/bin/nvcc"), &format!("kill -s HUP $PPID; /bin/sleep 1\n{nvcc}"));
+    assert_intact("check", &report(after(&[], "trap '' HUP", on(&stage, "check"))));
 }
 
 #[test]

@@ -3,11 +3,11 @@
 use super::signals::assert_nothing_is_left;
 use super::*;
 
-/// Each with the rule that names its failure.
-const TOOLS: [(&str, &str); 3] = [
-    ("usr/local/cuda/bin/nvcc", "nvcc-does-not-run"),
-    ("bin/gcc", "host-compiler-unusable"),
-    ("bin/python", "python-does-not-run"),
+/// Each with the rules that name its hang and its failure.
+const TOOLS: [(&str, &str, &str); 3] = [
+    ("usr/local/cuda/bin/nvcc", "nvcc-does-not-run", "nvcc-does-not-run"),
+    ("bin/gcc", "host-compiler-hangs", "host-compiler-unusable"),
+    ("bin/python", "python-does-not-run", "python-does-not-run"),
 ];
 
 fn rules_with_symptoms(report: &Report) -> String {
@@ -17,14 +17,14 @@ fn rules_with_symptoms(report: &Report) -> String {
 #[test]
 fn with_everything_hung_each_is_named_and_nothing_is_left() {
     let stage = machine();
-    let programs = TOOLS.iter().map(|(path, _)| *path).chain(["bin/g++", "bin/c++"]);
+    let programs = TOOLS.iter().map(|(path, ..)| *path).chain(["bin/g++", "bin/c++"]);
     programs.for_each(|path| write_script(stage.path(path), HANG));
     let faults = "nvmlInit_v2=hang,cuDriverGetVersion=hang";
     each_diagnosis(
         |command| on(&stage, command).arg("--timeout=3").env("FAKE_FAULTS", faults),
         |_, report| {
             assert_mentions(&report.finding("driver-call-hangs")["evidence"], "within 3 s");
-            TOOLS.iter().for_each(|(_, rule)| assert_mentions(rules_with_symptoms(report), rule));
+            TOOLS.iter().for_each(|(_, rule, _)| assert_mentions(rules_with_symptoms(report), rule));
         },
     );
     assert_nothing_is_left(&stage);
@@ -32,7 +32,7 @@ fn with_everything_hung_each_is_named_and_nothing_is_left() {
 
 #[test]
 fn a_tool_that_floods_for_ever_is_cut_off() {
-    for (path, rule) in TOOLS {
+    for (path, rule, _) in TOOLS {
         let stage = machine();
         write_script(
             stage.path(path),
@@ -76,6 +76,15 @@ fn a_compile_that_floods_and_fails_is_a_finding() {
 }
 
 #[test]
+fn a_compile_that_hangs_is_cut_off() {
+    let stage = machine();
+    nvcc_compiles_with(&stage, HANG);
+    let report = report(on(&stage, "build --timeout 2"));
+    assert_mentions(report.finding("self-test-does-not-compile"), "no answer within 40 s");
+    assert_nothing_is_left(&stage);
+}
+
+#[test]
 fn tools_are_asked_in_english_and_any_answer_is_shown() {
     let stage = machine();
     let in_german = r"printf 'schwerwiegender Fehler: ung\374ltig\n' >&2; exit 1";
@@ -89,7 +98,7 @@ fn tools_are_asked_in_english_and_any_answer_is_shown() {
         |command| variables.iter().fold(on(&stage, command), |doctor, name| doctor.env(name, "de_DE")),
         assert_intact,
     );
-    for (path, rule) in TOOLS {
+    for (path, _, rule) in TOOLS {
         let stage = machine();
         write_script(stage.path(path), in_german);
         assert_mentions(&report(on(&stage, "check --for build")).finding(rule)["evidence"], "Fehler: ung");
