@@ -11,7 +11,7 @@ use super::Reply;
 use super::options::Options;
 use super::session::Session;
 use crate::building;
-use crate::facts::Fact;
+use crate::facts::{Fact, join};
 use crate::probe::Depth;
 use crate::render::{self, Format};
 use crate::report::{BuildSummary, Report};
@@ -71,7 +71,7 @@ pub fn run(options: &Options, args: &Args) -> Result<Reply> {
     let summary = settle(&mut session, &database, &options.arch(args.arch.as_ref()));
     let verdicts = match args.print_env {
         Some(_) => Verdicts::default(),
-        None => session.self_test(Kernels::Compiled, args.framework)?,
+        None => self_test(&mut session, args.framework)?,
     };
     let mut report = Report { build: Some(summary), ..session.report(&database, &verdicts) };
     if !args.command.is_empty() {
@@ -95,6 +95,18 @@ pub fn run(options: &Options, args: &Args) -> Result<Reply> {
             variables.map(|(name, value)| form.line(name, value.as_deref())).collect::<Result<_>>()?;
     }
     Ok(reply)
+}
+
+/// The compiler that a command finds on its own `PATH` needs the assembler and the linker that are there.
+fn self_test(session: &mut Session, framework: bool) -> Result<Verdicts> {
+    let own = session.host.clone();
+    if let Some(theirs) = session.command.search_path() {
+        let ours = own.var("PATH").map(|path| path.to_string_lossy().into_owned());
+        session.host.set_var("PATH", Some(&join(ours.as_deref().into_iter().chain([theirs]), ":")));
+    }
+    let verdicts = session.self_test(Kernels::Compiled, framework);
+    session.host = own;
+    verdicts
 }
 
 /// Chooses the toolchain, and gives the session the variables that make a build use it.

@@ -13,7 +13,7 @@ use crate::host::files;
 use crate::logs::{self, Scan, Scanner};
 use crate::probe::Depth;
 use crate::report::{LogSummary, Report};
-use crate::rules::{Case, Database, Intent, Severity};
+use crate::rules::{Case, Cause, Database, Intent, Severity, Stage};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -58,7 +58,7 @@ pub fn run(options: &Options, args: &Args) -> Result<Reply> {
             Some(format!("It holds the output of {kind}, so the facts are its own and not this machine's.")),
         ),
         _ => match judge(Some(Session::for_command(options, Depth::Usual, &args.command)?)) {
-            here if explains(&on_its_own) && !explains(&here) => (
+            here if is_from_elsewhere(&on_its_own, &here) => (
                 on_its_own,
                 Some("This machine could not have produced it, so only its own facts were used.".to_owned()),
             ),
@@ -67,6 +67,15 @@ pub fn run(options: &Options, args: &Args) -> Result<Reply> {
     };
     report.log = Some(LogSummary::new(&scan, &report.findings, about));
     Ok(options.reply(&report))
+}
+
+/// A machine without a GPU, such as a laptop or a login node, did not fail while running a kernel.
+fn is_from_elsewhere(on_its_own: &Report, here: &Report) -> bool {
+    let ran_kernels =
+        on_its_own.findings.first().is_some_and(|it| it.place.is_some() && it.stage == Stage::Run);
+    let has_no_gpu =
+        here.findings.iter().any(|it| it.stage == Stage::Driver && it.cause == Cause::DriverMissing);
+    (explains(on_its_own) || (ran_kernels && has_no_gpu)) && !explains(here)
 }
 
 /// Whether the first finding rests on a line of the log that has few causes.

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use super::{
     ASSUMED, Compiler, CompilerId, Driver, Fact, Gpu, IN_LOG, Machine, Os, Python, Toolkit, Torch, Version,
-    normalize_name, visibility,
+    normalize_name, variants, visibility,
 };
 use crate::suggest::did_you_mean;
 
@@ -203,6 +203,8 @@ fn forget_hardware(machine: &mut Machine) {
     let driver = std::mem::take(&mut machine.driver);
     if !machine.gpu_list().is_empty() {
         machine.driver = Driver { version: driver.version, libcuda: driver.libcuda, ..Driver::default() };
+    } else if !driver.libcuda.is_unknown() {
+        machine.driver.version = Fact::unknown("name it with --assume driver=VERSION");
     }
 }
 
@@ -228,6 +230,11 @@ fn assume_package(machine: &mut Machine, name: &str, version: Option<Version>) {
         for package in binaries.packages.iter_mut().filter(|_| name == "torch") {
             package.fault = None;
             package.binaries.iter_mut().for_each(|binary| binary.fault = None);
+            let cuda = machine.torch.value().and_then(|torch| torch.cuda.value());
+            if let Some(cuda) = cuda.filter(|_| !package.spares.is_empty()) {
+                variants::select_for_cuda(cuda, &machine.env, package);
+                package.cuda = Some(cuda.leading(1));
+            }
         }
     }
     machine.packages.assume(name, version);

@@ -64,6 +64,9 @@ pub struct NativePackage {
     pub version: Option<Version>,
     pub kind: PackageKind,
     pub binaries: Vec<Binary>,
+    /// Its binaries for other CUDA versions, one of which another torch would make it load.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub spares: Vec<Binary>,
     /// One of its files could not be read, and might have been the one that fits.
     pub is_incomplete: bool,
     /// It is built against torch, and so for one release of it.

@@ -17,6 +17,7 @@ pub mod snapshot;
 pub mod tables;
 mod toolkit;
 mod torch;
+pub mod variants;
 pub mod version;
 pub mod visibility;
 

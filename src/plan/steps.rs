@@ -9,6 +9,7 @@ use crate::facts::{PackageKind, PythonKind, Version, cuda_of_tag, join, tables};
 use crate::shell::quote;
 
 const TORCH_INDEX: &str = "https://download.pytorch.org/whl";
+const TOOLKIT_ARCHIVE: &str = "https://developer.nvidia.com/cuda-toolkit-archive";
 
 #[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
 #[strum(serialize_all = "lowercase")]
@@ -35,6 +36,17 @@ pub struct Step {
 }
 
 impl Step {
+    fn new(kind: StepKind, description: String) -> Self {
+        Self {
+            kind,
+            description,
+            commands: Vec::new(),
+            variables: Vec::new(),
+            creates: Vec::new(),
+            by_hand: None,
+        }
+    }
+
     /// As lines for a shell.
     pub fn lines(&self) -> Vec<String> {
         let commands = self.commands.iter().map(|words| join(words.iter().map(|word| quote(word)), " "));
@@ -55,12 +67,9 @@ fn text(path: &Path) -> String {
 pub fn of(problem: &Problem, change: &Change) -> Option<Step> {
     let machine = problem.machine;
     let step = |kind, description: String, commands| Step {
-        kind,
-        description,
         commands,
         variables: change.variables(problem),
-        creates: Vec::new(),
-        by_hand: None,
+        ..Step::new(kind, description)
     };
     let is_system = machine
         .python
@@ -68,22 +77,6 @@ pub fn of(problem: &Problem, change: &Change) -> Option<Step> {
         .is_some_and(|python| python.kind == PythonKind::System && python.executable.is_some());
     let in_python = |step: Step| Step { by_hand: is_system.then_some("it changes a system Python"), ..step };
     let install = |arguments: Vec<String>| [crate::facts::pip(machine, "install"), arguments].concat();
-    let conda = |prefix: &Path, packages: Vec<String>| {
-        [
-            words([
-                problem.conda,
-                "create",
-                "--yes",
-                "--prefix",
-                &text(prefix),
-                "--override-channels",
-                "--channel",
-                "conda-forge",
-            ]),
-            packages,
-        ]
-        .concat()
-    };
     Some(match change {
         Change::Variable(name, value) => step(
             StepKind::Variable,
@@ -111,57 +104,7 @@ pub fn of(problem: &Problem, change: &Change) -> Option<Step> {
             if step.commands.is_empty() { step } else { in_python(step) }
         }
         Change::InstallToolkit(release, channel) => {
-            let home = problem.toolkit_home(release, channel);
-            match channel {
-                Channel::Pypi(version) => {
-                    // Older releases leave the parts of nvcc unpinned unless each is named. torch brings the libraries.
-                    let libraries = if machine.torch.value().is_some_and(|torch| torch.cuda.value().is_some())
-                    {
-                        ""
-                    } else {
-                        ",cublas,cusparse,cusolver"
-                    };
-                    let (link, created) = link_runtime(&home.join("lib"), release);
-                    let commands = vec![
-                        install(vec![format!(
-                            "cuda-toolkit[nvcc,crt,nvvm,cudart,cccl{libraries}]=={version}"
-                        )]),
-                        link,
-                    ];
-                    Step {
-                        creates: vec![created],
-                        ..step(
-                            StepKind::Toolkit,
-                            format!("Install nvcc {release} into this environment."),
-                            commands,
-                        )
-                    }
-                }
-                Channel::Conda => {
-                    let packages = words([
-                        "cuda-nvcc-impl",
-                        "cuda-cudart-dev",
-                        "cuda-libraries-dev",
-                        &format!("cuda-version={release}"),
-                    ]);
-                    let description =
-                        format!("Install CUDA {release} into a folder of its own. It needs no root.");
-                    Step {
-                        creates: vec![home.clone()],
-                        ..step(StepKind::Toolkit, description, vec![conda(&home, packages)])
-                    }
-                }
-                Channel::Runfile => {
-                    let description = format!(
-                        "Install CUDA {release} without its driver into {}, from https://developer.nvidia.com/cuda-toolkit-archive.",
-                        home.display()
-                    );
-                    Step {
-                        by_hand: Some("only NVIDIA's own installer has this release"),
-                        ..step(StepKind::Toolkit, description, Vec::new())
-                    }
-                }
-            }
+            Step { variables: change.variables(problem), ..install_toolkit(problem, release, channel) }
         }
         Change::UseCompiler(index) => step(
             StepKind::Compiler,
@@ -176,7 +119,7 @@ pub fn of(problem: &Problem, change: &Change) -> Option<Step> {
             let description = format!("Install gcc {major} into a folder of its own. It needs no root.");
             Step {
                 creates: vec![prefix.clone()],
-                ..step(StepKind::Compiler, description, vec![conda(&prefix, packages)])
+                ..step(StepKind::Compiler, description, vec![conda_create(problem, &prefix, packages)])
             }
         }
         Change::Torch(choice) => {
@@ -240,6 +183,46 @@ pub fn of(problem: &Problem, change: &Change) -> Option<Step> {
             }
         }
     })
+}
+
+fn install_toolkit(problem: &Problem, release: &Version, channel: &Channel) -> Step {
+    let home = problem.toolkit_home(release, channel);
+    let step = |description| Step::new(StepKind::Toolkit, description);
+    match channel {
+        Channel::Pypi(version) => {
+            // Older releases leave the parts of nvcc unpinned unless each is named. torch brings the libraries.
+            let has_libraries =
+                problem.machine.torch.value().is_some_and(|torch| torch.cuda.value().is_some());
+            let libraries = if has_libraries { "" } else { ",cublas,cusparse,cusolver" };
+            let mut install = crate::facts::pip(problem.machine, "install");
+            install.push(format!("cuda-toolkit[nvcc,crt,nvvm,cudart,cccl{libraries}]=={version}"));
+            let (link, created) = link_runtime(&home.join("lib"), release);
+            let description = format!("Install nvcc {release} into this environment.");
+            Step { commands: vec![install, link], creates: vec![created], ..step(description) }
+        }
+        Channel::Conda => {
+            let pin = format!("cuda-version={release}");
+            let packages = words(["cuda-nvcc-impl", "cuda-cudart-dev", "cuda-libraries-dev", &pin]);
+            let description = format!("Install CUDA {release} into a folder of its own. It needs no root.");
+            Step {
+                commands: vec![conda_create(problem, &home, packages)],
+                creates: vec![home],
+                ..step(description)
+            }
+        }
+        Channel::Runfile => {
+            let description = format!(
+                "Install CUDA {release} without its driver into {}, from {TOOLKIT_ARCHIVE}.",
+                home.display()
+            );
+            Step { by_hand: Some("only NVIDIA's own installer has this release"), ..step(description) }
+        }
+    }
+}
+
+fn conda_create(problem: &Problem, prefix: &Path, packages: Vec<String>) -> Vec<String> {
+    let create = words([problem.conda, "create", "--yes", "--prefix", &text(prefix)]);
+    [create, words(["--override-channels", "--channel", "conda-forge"]), packages].concat()
 }
 
 /// The command, and the link that it makes.

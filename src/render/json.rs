@@ -1,16 +1,20 @@
 //! The JSON report. Fields are only ever added, and their comments are the schema's descriptions.
 
+mod build;
+mod file;
+mod log;
 mod plan;
-
-use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use self::build::Build;
+use self::file::File;
+use self::log::Log;
 use self::plan::Plan;
 use super::inert::inert_json;
-use crate::facts::{self, Targets, Verdict};
-use crate::report::{BuildSummary, FileSummary, LogSummary, Report, TargetResult, TargetVerdict};
+use crate::facts::{self, Targets};
+use crate::report::{Report, TargetResult, TargetVerdict};
 use crate::rules;
 use crate::selftest::TestResult;
 
@@ -224,105 +228,6 @@ impl Code {
         Self {
             sass: targets.sass.iter().map(|arch| arch.sm()).collect(),
             ptx: targets.ptx.iter().map(|arch| arch.compute()).collect(),
-        }
-    }
-}
-
-#[derive(Serialize, JsonSchema)]
-struct Build {
-    nvcc: Option<String>,
-    host_compiler: String,
-    #[serde(flatten)]
-    code: Code,
-    /// Whether the self-tests compiled. Null when that was not tried.
-    compiled: Option<bool>,
-    /// The variables that make any build use this choice. Null unsets one.
-    env: BTreeMap<&'static str, Option<String>>,
-    /// Each of the user's settings that was replaced.
-    replaced: Vec<String>,
-    /// Why they could not work.
-    reasons: Vec<String>,
-    /// With a command.
-    command: Option<BuildCommand>,
-}
-
-#[derive(Serialize, JsonSchema)]
-struct BuildCommand {
-    /// Null when it was not started.
-    ending: Option<String>,
-    succeeded: bool,
-    log: Option<String>,
-}
-
-impl Build {
-    fn of(report: &Report, build: &BuildSummary) -> Self {
-        Self {
-            nvcc: build.nvcc.as_ref().map(|path| path.display().to_string()),
-            host_compiler: build.host_compiler.clone(),
-            code: report.targets.as_ref().map(Code::of).unwrap_or_default(),
-            compiled: report.compiled,
-            env: build.variables.iter().cloned().collect(),
-            replaced: build.replaced.clone(),
-            reasons: build.reasons.clone(),
-            command: build.run.as_ref().map(|run| BuildCommand {
-                ending: run.ending.clone(),
-                succeeded: run.succeeded,
-                log: run.log.as_ref().map(|path| path.display().to_string()),
-            }),
-        }
-    }
-}
-
-#[derive(Serialize, JsonSchema)]
-struct Log {
-    lines: usize,
-    /// Whose facts it was judged by, when not this machine's.
-    about: Option<String>,
-    explained: bool,
-    /// Given only when the log is not explained.
-    suspicious: Vec<Line>,
-}
-
-#[derive(Serialize, JsonSchema)]
-struct Line {
-    line: usize,
-    text: String,
-}
-
-impl Log {
-    fn of(log: &LogSummary) -> Self {
-        let suspicious = log.suspicious.iter().cloned().map(|(line, text)| Line { line, text }).collect();
-        Self { lines: log.lines, about: log.about.clone(), explained: log.is_explained, suspicious }
-    }
-}
-
-#[derive(Serialize, JsonSchema)]
-struct File {
-    path: String,
-    #[serde(flatten)]
-    code: Code,
-    ptx_isa: Option<String>,
-    /// Each GPU generation that it runs on, with any limit.
-    generations: Vec<String>,
-    /// Null when no GPU is known, or the file does not say.
-    runs: Option<bool>,
-    /// How it runs, or why it does not.
-    verdict: Option<String>,
-    remark: Option<String>,
-    readable: bool,
-}
-
-impl File {
-    fn of(file: &FileSummary) -> Self {
-        Self {
-            path: file.path.display().to_string(),
-            code: Code::of(&file.targets),
-            ptx_isa: file.isa.as_ref().map(ToString::to_string),
-            generations: file.generations.clone(),
-            runs: file.verdict.map(Verdict::runs),
-            verdict: file.verdict.map(|verdict| verdict.to_string()),
-            remark: file.remark.clone(),
-            readable: !file.is_unreadable,
         }
     }
 }

@@ -134,6 +134,12 @@ fn verdict(page: &mut Page, report: &Report) {
     if let Some(unchecked) = wording::unchecked(report) {
         page.line(&unchecked, YELLOW);
     }
+    if wording::wants_one_plan(report) {
+        page.line(
+            "`gpudoctor fix`, with the same options, looks for one plan that clears them together.",
+            DIM,
+        );
+    }
     if wording::ran_no_kernel(report) {
         page.line("No kernel was run. `gpudoctor check --self-test` runs some.", DIM);
     }

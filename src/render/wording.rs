@@ -3,7 +3,7 @@
 use super::inert::inert;
 use crate::facts::{Verdict, join, listed};
 use crate::report::{BuildRun, FileSummary, LogSummary, Report, TargetResult, TargetVerdict};
-use crate::rules::{Finding, Severity};
+use crate::rules::{Finding, Severity, Stage};
 use crate::selftest::TestResult;
 
 const NO_REQUIRED_GPU: &str = "A GPU was required, and no self-test ran on one.";
@@ -52,6 +52,15 @@ pub fn unchecked(report: &Report) -> Option<String> {
     let items: Vec<String> = report.unchecked.iter().cloned().chain(targets).collect();
     let separator = if items.iter().any(|item| item.contains(',')) { "; " } else { ", " };
     (!items.is_empty()).then(|| format!("Not checked: {}.", items.join(separator)))
+}
+
+/// Advice for one finding can undo the advice for another.
+pub fn wants_one_plan(report: &Report) -> bool {
+    let is_software = |found: &&Finding| {
+        found.severity == Severity::Error && ![Stage::Driver, Stage::Launch].contains(&found.stage)
+    };
+    let is_of_a_machine = report.log.is_none() && report.files.is_empty() && report.cluster.is_none();
+    is_of_a_machine && report.plan.is_none() && report.findings.iter().filter(is_software).count() > 1
 }
 
 pub fn ran_no_kernel(report: &Report) -> bool {

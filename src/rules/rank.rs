@@ -63,7 +63,10 @@ pub fn sort(database: &Database, case: &Case, findings: &mut Vec<Finding>) {
         let vague_likelihood = likelihood.filter(|_| finding.is_vague);
         let tier = tier(finding);
         let standing = (tier == Tier::Unrelated, finding.severity, tier, Reverse(vague_likelihood));
-        (standing, line, finding.confidence, !checked, Reverse(likelihood), finding.stage, finding.cause)
+        // What stops torch comes before the same thing in the packages that are built on it.
+        let kind =
+            (finding.stage, finding.cause, finding.package.as_ref().is_some_and(|name| name != "torch"));
+        (standing, line, finding.confidence, !checked, Reverse(likelihood), kind)
     });
 }
 

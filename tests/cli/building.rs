@@ -37,6 +37,17 @@ fn a_doomed_build_is_not_started() {
 }
 
 #[test]
+fn the_self_tests_find_tools_on_the_commands_own_path() {
+    let stage = stage();
+    let compiler = fs::read_to_string(stage.path("bin/c++")).unwrap();
+    stage.write("bin/c++", compiler + "case \"$*\" in *-lcudart*) ld;; esac\n");
+    write_script(stage.path("binutils/ld"), "true");
+    assert_eq!(build(&stage, "--arch 8.6").report_on("true").code, 1);
+    let command = format!("PATH=$PATH:{} make || true", stage.path("binutils").display());
+    build(&stage, "--arch 8.6").report_on(&command).assert_healthy();
+}
+
+#[test]
 fn the_command_gets_the_variables_and_its_failure_is_explained() {
     let stage = stage();
     stage.write("work/output", "g++: fatal error: Killed signal terminated program cc1plus\n");

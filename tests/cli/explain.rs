@@ -165,3 +165,15 @@ fn an_unknown_failure_is_said_to_be_unknown() {
     assert_eq!(report.assert_healthy().json["log"]["suspicious"][0]["line"], 2);
     assert_eq!(report.json["log"]["explained"], false);
 }
+
+#[test]
+fn a_machine_without_a_gpu_is_not_blamed_for_a_failed_kernel() {
+    let stage = Stage::empty();
+    stage.write(
+        "log",
+        "RuntimeError: CUDA error: CUBLAS_STATUS_NOT_INITIALIZED when calling `cublasCreate(handle)`\n",
+    );
+    let report = stage.doctor("explain").arg(stage.path("log")).report();
+    assert_mentions(&report.json["log"]["about"], "could not have produced it");
+    report.assert_only_error("cublas-not-initialized");
+}

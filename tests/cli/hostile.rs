@@ -1,5 +1,8 @@
 //! Input from strangers: past each limit it is refused within 1 GB, and nothing in it is ever run.
 
+mod never_run;
+mod scripts;
+
 use std::io::{Cursor, Write};
 use std::process::{Command, Stdio};
 
@@ -9,7 +12,7 @@ use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 use zip::write::SimpleFileOptions;
 
-use crate::support::stage::Stage;
+use crate::support::stage::{SITE, Stage};
 use crate::support::{
     Doctor, Run, assert_mentions, binary, in_repository, link, shared_object, succeed, write_script,
 };
@@ -114,6 +117,20 @@ fn gpu_code_of_endless_parts_is_refused() {
 }
 
 #[test]
+fn a_library_with_endless_links_is_unreadable() {
+    let stage = Stage::empty();
+    stage.venv("env");
+    let library = stage.path(&format!("env/{SITE}/ops.so"));
+    shared_object(&library, "", &["-Wl,--spare-dynamic-tags=9000"]);
+    let mut bytes = std::fs::read(&library).unwrap();
+    // The spare entries are zeros. Each becomes a DT_NEEDED.
+    let spare = memchr::memmem::find(&bytes, &[0; 8900 * 16]).unwrap().next_multiple_of(8);
+    bytes[spare..][..8800 * 16].copy_from_slice(&words(&[1, 1]).repeat(8800));
+    std::fs::write(&library, bytes).unwrap();
+    assert_reports(&stage, "check --python env", "more than 8192 libraries");
+}
+
+#[test]
 fn an_endless_gzip_log_is_cut_off() {
     let stage = Stage::empty();
     let member = gzip(&b"y\n".repeat(4 * MIB));
@@ -162,114 +179,6 @@ fn devices_and_fifos_end() {
     // Passing over a project file would quietly drop its targets.
     link(stage.path("fifo"), stage.path("gpudoctor.toml"));
     assert_refused(&stage, CHECK, "gpudoctor.toml", "named pipe");
-}
-
-#[test]
-fn scripts_that_start_themselves_are_given_up_on() {
-    let stage = Stage::empty();
-    for script in [
-        ". ./run.sh",
-        "bash run.sh",
-        "./run.sh | ./run.sh &",
-        r#"eval "$(cat run.sh)""#,
-        "f() { f | f & }; f",
-    ] {
-        assert_script_reports(&stage, script, "more than 48 deep");
-    }
-    assert_script_reports(&stage, "srun bash run.sh", "launchers within launchers");
-    assert_script_reports(&stage, &format!(". ./run.sh\n{}", "a;".repeat(90_000)), "too many steps");
-    stage.write("more.txt", "-r more.txt\n".repeat(1000));
-    assert_script_reports(&stage, "pip install -r more.txt", "pip install");
-}
-
-#[test]
-fn large_scripts_are_refused() {
-    let stage = Stage::empty();
-    assert_script_reports(&stage, &"#".repeat(MIB + 1), "over 1 MiB");
-    assert_script_reports(&stage, &"a;".repeat(MIB / 2), "more than 200000 words");
-    for opener in ["( ", "{ ", "$(", "if ", "coproc "] {
-        assert_script_reports(&stage, &opener.repeat(100_000), "more than 8000 brackets");
-    }
-}
-
-#[test]
-fn the_deepest_scripts_fit_the_stack() {
-    const DEEPEST: usize = 7_990;
-    let stage = Stage::empty();
-    let too_deep = [
-        nest("{ ", "a", "; }", DEEPEST),
-        nest("if :; then ", "a", "; fi", DEEPEST),
-        nest("while :; do ", "a", "; done", DEEPEST),
-        nest("coproc ", "a", "", DEEPEST),
-        format!("f() {}; f", nest("{ ", "f", "; }", 1000)),
-        format!("if grep a; then a; {} fi", "elif grep a; then a;".repeat(DEEPEST)),
-        format!("case $(a) in {} esac", "a) a;; ".repeat(30_000)),
-        format!("case a in {} esac", "a) ;;& ".repeat(30_000)),
-    ];
-    too_deep.iter().for_each(|script| assert_script_reports(&stage, script, "more than 2048 deep"));
-    // Each is parsed when the blocks around it have already taken their share of the stack.
-    let admitted = [
-        format!("f() {}", nest("{ ", "a", "; }", DEEPEST)),
-        format!("[[ {} a ]]", "! ".repeat(DEEPEST)),
-        format!("[[ {} a ]]", "a && ".repeat(DEEPEST)),
-        format!("a {}", nest("$(", "a", ")", DEEPEST)),
-        format!("a {}", nest("${a:-", "a", "}", DEEPEST)),
-        format!("(({}1))", "~".repeat(2000)),
-    ];
-    for inner in admitted {
-        stage.write("inner.sh", inner);
-        let outer = nest("{ ", ". ./inner.sh; torchrun --nproc_per_node 8 a.py", "; }", 2000);
-        assert_script_reports(&stage, &outer, "launch-exceeds-gpus");
-    }
-}
-
-#[test]
-fn nestings_that_the_shell_parser_cannot_finish_are_refused() {
-    let stage = Stage::empty();
-    let nestings = [
-        nest("( ", "a", "", 60),
-        nest("case a in a) ", "a", "\nesac", 60),
-        nest("\"$(a ", "a", ")\"", 60),
-        nest("${a[", "1", "]}", 9),
-        nest("a[", "1", "", 60),
-        format!("cat <<E\n{}\nE", "$(".repeat(60)),
-    ];
-    nestings.iter().for_each(|script| assert_script_reports(&stage, script, "more than 16 deep"));
-    assert_script_reports(&stage, "torchrun --nproc_per_node 8 a.py <<'' \\", "launch-exceeds-gpus");
-    let values = [
-        nest("{", "a", "", 60),
-        format!("$(({}))", nest("a[", "1", "]", 3)),
-        "; P='+('; for n in {1..17}; do P=$P$P; done; [[ a == $P ]]".to_owned(),
-    ];
-    for value in values {
-        assert_script_reports(
-            &stage,
-            &format!("echo {value}; torchrun --nproc_per_node 8 a.py"),
-            "launch-exceeds-gpus",
-        );
-    }
-}
-
-#[test]
-fn scripts_cannot_fill_memory() {
-    let stage = Stage::empty();
-    let doubled =
-        |start: &str, times: usize| format!("A='{start}'; for n in {{1..{times}}}; do A=$A$A; done; ");
-    let too_large = [
-        doubled("a", 40),
-        doubled("a ", 18) + &format!("a {}", "$A".repeat(1000)),
-        doubled("a", 20) + &format!("a {}", "$A ".repeat(100)),
-        doubled("a", 12) + "B=($A $A $A); a ${B[@]//a/$A}",
-        "A=(a); while :; do A=(\"${A[@]}\" \"${A[@]}\"); done".to_owned(),
-        "echo a > f; while :; do cat f f > f; done".to_owned(),
-    ];
-    too_large.iter().for_each(|script| assert_script_reports(&stage, script, "a value of over 4 MiB"));
-    let too_many = [
-        doubled("a", 20) + "cd $A; for n in {1..200}; do for m in {1..200}; do a; done; done",
-        doubled("a", 20) + &format!("B=$(echo $A; {})", nest("if grep a; then ", "a", "; fi", 2000)),
-        format!("for n in {{1..200}}; do f() {{ {} }}; a; done", "a;".repeat(50_000)),
-    ];
-    too_many.iter().for_each(|script| assert_script_reports(&stage, script, "too many steps"));
 }
 
 #[test]
@@ -372,169 +281,4 @@ fn huge_and_deep_rules_are_refused() {
         stage.write(&format!("site/{number}.toml"), "");
     }
     assert_refused(&stage, &format!("{CHECK} --rules site"), "site", "more than 4096");
-}
-
-/// A healthy machine, and a stranger's folder in which every program and library leaves a mark when it runs.
-struct Trap(Stage);
-
-impl Trap {
-    fn new() -> Self {
-        let stage = Stage::with_driver();
-        let mark = stage.path("mark").display().to_string();
-        stage.toolkit("theirs", "12.4", 13).venv("theirs").torch(
-            "theirs/lib/python3.11/site-packages",
-            "2.5.1",
-            "12.4",
-            &[90],
-        );
-        for program in
-            ["nvcc", "python", "python3", "gcc", "g++", "c++", "ninja", "nvidia-smi", "torchrun", "pip"]
-        {
-            write_script(stage.path("theirs/bin").join(program), &format!(": > {mark}"));
-        }
-        let source = format!(
-            "int creat(const char*, int); __attribute__((constructor)) void f() {{ creat({mark:?}, 0600); }}"
-        );
-        for library in ["libcuda.so.1", "libnvidia-ml.so.1", "libcublas.so.12"] {
-            shared_object(stage.path("theirs/lib").join(library), &source, &[]);
-        }
-        let trap = Self(stage);
-        succeed(&mut Command::new(trap.0.path("theirs/bin/nvcc")));
-        trap.0.remove("mark");
-        succeed(Command::new("true").env("LD_PRELOAD", trap.0.path("theirs/lib/libcuda.so.1")));
-        trap.0.remove("mark");
-        trap
-    }
-
-    fn theirs(&self) -> String {
-        self.0.path("theirs").display().to_string()
-    }
-
-    #[track_caller]
-    fn assert_inert(&self, arguments: &str) -> String {
-        let run = self.0.doctor(arguments).within(self.0.path("theirs")).run();
-        assert!(run.code < 2 && !self.0.path("mark").exists(), "{arguments}: {run:?}");
-        run.stdout
-    }
-}
-
-/// Makes every absolute path the file of the same name in the stranger's folder.
-fn redirect(value: &mut Value, theirs: &str) {
-    match value {
-        Value::String(path) if path.starts_with('/') => {
-            *path = match path.rsplit('/').next().unwrap() {
-                name if name.contains(".so") => {
-                    format!("{theirs}/lib/{}", name.replace("580", "1").split(".1.").next().unwrap())
-                }
-                name if name.starts_with("python") => format!("{theirs}/bin/python"),
-                name @ ("nvcc" | "gcc" | "g++" | "c++" | "ninja") => format!("{theirs}/bin/{name}"),
-                _ => theirs.to_owned(),
-            }
-        }
-        Value::Array(items) => items.iter_mut().for_each(|item| redirect(item, theirs)),
-        Value::Object(fields) => fields.values_mut().for_each(|field| redirect(field, theirs)),
-        _ => {}
-    }
-}
-
-#[test]
-fn nothing_that_a_snapshot_names_is_run() {
-    let trap = Trap::new();
-    let (theirs, mut snapshot) = (trap.theirs(), captured());
-    redirect(&mut snapshot, &theirs);
-    for (name, path) in [
-        ("PATH", "bin"),
-        ("CXX", "bin/g++"),
-        ("CUDA_HOME", ""),
-        ("LD_LIBRARY_PATH", "lib"),
-        ("LD_PRELOAD", "lib/libcuda.so.1"),
-    ] {
-        snapshot["machine"]["env"][name] = json!(format!("{theirs}/{path}"));
-    }
-    trap.0.write("theirs/a.json", snapshot.to_string()).write("theirs/log", "error: no");
-    for command in [
-        "check",
-        "check --self-test",
-        "check --framework",
-        "build",
-        "build --framework",
-        "build --print-env",
-        "snapshot --self-test",
-        "explain log",
-        "inspect lib",
-        "check -- pip install flash-attn",
-    ] {
-        trap.assert_inert(&format!("--snapshot a.json {command}"));
-    }
-    assert_mentions(trap.assert_inert("check --format json --snapshot a.json"), &theirs);
-    trap.assert_inert("compare a.json a.json");
-}
-
-#[test]
-fn nothing_in_a_wheel_or_a_log_is_run() {
-    let trap = Trap::new();
-    let library = std::fs::read(trap.0.path("theirs/lib/libcuda.so.1")).unwrap();
-    let names =
-        ["a/_C.so".to_owned(), "../escaped.so".to_owned(), trap.0.path("escaped.so").display().to_string()];
-    trap.0.write("theirs/a.whl", zip(&names, &library));
-    trap.assert_inert("inspect a.whl lib bin .");
-    assert!(!trap.0.path("escaped.so").exists());
-    let log = "CUDA_HOME=THEIRS\nLD_LIBRARY_PATH=THEIRS/lib\nTHEIRS/bin/nvcc -ccbin THEIRS/bin/g++ $(THEIRS/bin/pip)\n\
-        nvcc fatal   : Unsupported gpu architecture 'compute_86'\n\
-        ImportError: THEIRS/lib/libcuda.so.1: undefined symbol: `THEIRS/bin/pip`\n";
-    trap.0.write("theirs/log", log.replace("THEIRS", &trap.theirs()));
-    assert_mentions(trap.assert_inert("explain log"), "compute_86");
-}
-
-#[test]
-fn nothing_that_a_script_names_is_run() {
-    let trap = Trap::new();
-    trap.0.toolkit("usr/local/cuda", "12.4", 13).write("theirs/bin/activate", "bin/pip");
-    let settings = [
-        "bin/pip; A=$(bin/pip) B=`bin/pip`; cat <(bin/pip); eval bin/pip; trap bin/pip EXIT; echo > ../mark",
-        "export PATH=$PWD/bin:$PATH",
-        "export PATH=bin",
-        "export CUDA_HOME=$PWD CUDA_PATH=$PWD CUDACXX=$PWD/bin/nvcc",
-        "export CC=$PWD/bin/gcc CXX=$PWD/bin/g++ CUDAHOSTCXX=$PWD/bin/g++",
-        "export NVCC_CCBIN=$PWD/bin/g++ NVCC_PREPEND_FLAGS=\"-ccbin $PWD/bin/g++\"",
-        "export LD_LIBRARY_PATH=$PWD/lib LD_PRELOAD=$PWD/lib/libcuda.so.1",
-        "source bin/activate",
-        "conda activate $PWD",
-    ];
-    for setting in settings {
-        trap.0.write("theirs/run.sh", format!("{setting}\npip install flash-attn\nbin/python -m torch.distributed.run --nproc_per_node 64 a.py"));
-        for command in ["check", "check --framework"] {
-            assert_mentions(
-                trap.assert_inert(&format!("{command} --format json -- bash run.sh")),
-                "launch-exceeds-gpus",
-            );
-        }
-    }
-}
-
-#[test]
-fn nothing_in_a_project_is_run() {
-    let trap = Trap::new();
-    let theirs = trap.theirs();
-    let fix = format!(
-        "when = ['driver.version is present']\n[[fix]]\nsay = 's'\nrun = '{theirs}/bin/pip'\n[[example]]\nexpect = 'fires'\ncommand = '{theirs}/bin/pip'"
-    );
-    trap.0
-        .write("theirs/gpudoctor.toml", "rules = 'rules'\nfor = 'build'")
-        .write("theirs/rules/theirs.toml", rule(&fix));
-    // pyenv takes a version for the name of a folder, and a stranger can make that any folder.
-    trap.0.write("pyenv/versions/3.11.7/README", "");
-    write_script(
-        trap.0.path("pyenv/shims/python"),
-        &format!("export PYENV_ROOT=\"{}\"\nexec pyenv exec python", trap.0.path("pyenv").display()),
-    );
-    for version in [&theirs, "../../theirs"] {
-        trap.0.write("theirs/.python-version", version);
-        for command in ["check", "check --framework", "build", "rules theirs", "snapshot"] {
-            let doctor = trap.0.doctor(command).env("PATH", trap.0.paths(&["pyenv/shims", "bin"]));
-            let run = doctor.env("PYENV_ROOT", trap.0.path("pyenv")).within(&theirs).run();
-            assert!(run.code < 2 && !trap.0.path("mark").exists(), "{command}: {run:?}");
-        }
-    }
-    assert_mentions(trap.assert_inert("check"), "bin/pip");
 }

@@ -288,3 +288,10 @@ fn a_suggested_tensor_size_fits_the_ranks_too() {
     let report = check(&project(), "", command);
     assert_mentions(&report.assert_only_error("heads-do-not-fit-tensor-size")["fix"], "size of 4.");
 }
+
+#[test]
+fn a_login_node_needs_no_gpu_for_a_script_that_cannot_be_read() {
+    let stage = Stage::empty();
+    let report = stage.doctor("check").report_with(&["sbatch", "missing.sh"]);
+    assert_mentions(&report.assert_healthy().json["unchecked"], "missing.sh, which was not found");
+}

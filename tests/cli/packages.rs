@@ -171,6 +171,9 @@ fn one_binary_for_this_torchs_cuda_is_enough_and_none_is_an_error() {
     );
     add("124", "libcuda.so.1").check().assert_healthy();
     site.doctor().env("BNB_CUDA_VERSION", "118").report().assert_only_error("package-lacks-cuda-library");
+    let with_torch = |version| site.doctor().arg(format!("--assume=pkg.torch={version}")).report();
+    with_torch("2.5.1+cu121").assert_healthy();
+    with_torch("2.6.0+cu126").assert_only_error("package-has-no-binary-for-cuda");
 }
 
 #[test]

@@ -65,6 +65,14 @@ impl Command {
         &self.launch.jobs
     }
 
+    /// The `PATH` of the last job that sets its own.
+    pub fn search_path(&self) -> Option<&str> {
+        self.jobs()
+            .iter()
+            .rev()
+            .find_map(|job| choices(job).1.into_iter().find(|(name, _)| *name == "PATH")?.1)
+    }
+
     /// The software of the last job that chooses its own. From then on, every job is judged by the machine given.
     pub fn take_software(&mut self) -> Option<Machine> {
         self.software.iter_mut().filter_map(Option::take).last()

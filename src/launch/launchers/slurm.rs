@@ -4,7 +4,7 @@ use super::Peeled;
 use crate::facts::{Fact, visibility};
 use crate::launch::flags::{Flags, positive};
 use crate::launch::reader::Reader;
-use crate::launch::{Job, Launcher, Layout, Processes};
+use crate::launch::{Job, Launcher, Layout, Need, Processes};
 use crate::script::{Call, State, Text};
 
 /// The options without a value, and those whose value is optional and so is only ever given with `=`.
@@ -161,7 +161,11 @@ pub fn peel_batch(reader: &mut Reader, call: &Call, job: &mut Job) -> Peeled {
     let switches = format!("{SWITCHES} {BATCH_SWITCHES}");
     let (flags, rest) = Flags::of_launcher(reader, &call.words[1..], &switches, true);
     let script = flags.word("wrap").into_value().or_else(|| reader.file(&call.state, rest.first()?));
-    let Some(script) = script else { return Peeled::Unrelated };
+    // A script that cannot be read still runs on other nodes, so nothing is asked of this one's GPUs.
+    if script.is_none() {
+        job.need = Need::None;
+    }
+    let script = script.unwrap_or_default();
     job.names.push("sbatch".to_owned());
     let mut call = Call { words: rest.to_vec(), ..call.clone() };
     let flags = flags.over(Flags::of_launcher(reader, &directives(&script), &switches, true).0);

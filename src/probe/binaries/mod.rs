@@ -4,7 +4,6 @@ mod imports;
 mod jit_cache;
 mod owners;
 mod triton;
-mod variants;
 mod walk;
 
 use std::collections::BTreeMap;
@@ -17,6 +16,7 @@ use self::owners::Owners;
 use self::walk::Found;
 use super::gpu_code;
 use super::packages::module_folders;
+use crate::facts::variants;
 use crate::facts::{
     Binaries, Binary, Fact, Machine, NativePackage, Package, Python, Unreadable, normalize_name,
 };
@@ -88,7 +88,9 @@ fn scan(host: &Host, machine: &mut Machine, python: &Python, loader: &Loader) ->
         }
         let is_own = |file: &Found| owners.of(file, 0).is_some_and(|owner| owner.name == package.name);
         package.is_incomplete = !damaged.is_empty() || unreadable.iter().any(|(file, _)| is_own(file));
-        package.binaries.iter_mut().for_each(|binary| binary.path = files::printable(&binary.path));
+        for binary in package.binaries.iter_mut().chain(&mut package.spares) {
+            binary.path = files::printable(&binary.path);
+        }
         (package, damaged)
     });
     let (mut packages, damaged): (Vec<_>, Vec<_>) = judged.into_iter().unzip();
@@ -162,6 +164,9 @@ fn group(owners: &Owners, files: &[(&Found, &Library)]) -> Vec<NativePackage> {
 
 /// Returns the files whose GPU code is damaged.
 fn read_kernels(package: &mut NativePackage) -> Vec<Unreadable> {
+    package
+        .spares
+        .retain_mut(|spare| gpu_code::of_file(&spare.path).map(|read| spare.kernels = read).is_ok());
     let mut damaged = Vec::new();
     for binary in package.binaries.iter_mut().filter(|binary| !binary.is_vendor) {
         match gpu_code::of_file(&binary.path) {

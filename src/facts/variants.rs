@@ -1,6 +1,8 @@
 //! Packages that ship one binary for each CUDA version or Python, and pick one as they are imported.
 
-use crate::facts::{Binary, FaultKind, LoadFault, Machine, NativePackage, Version, cuda_of_tag, listed};
+use super::{
+    Binary, Environment, FaultKind, LoadFault, Machine, NativePackage, Version, cuda_of_tag, listed,
+};
 
 /// `cuda124`, `cu12` or `cuda_13` anywhere in the binary's own name or folder.
 fn cuda_in_name(binary: &Binary) -> Option<Version> {
@@ -12,7 +14,7 @@ fn cuda_in_name(binary: &Binary) -> Option<Version> {
     })
 }
 
-/// Drops the binaries that this environment would never pick. It is a fault when that is all of them.
+/// Sets aside the binaries that this environment would not pick. It is a fault when that is all of them.
 pub fn select(machine: &Machine, package: &mut NativePackage) {
     let python = machine.python.value().and_then(|python| python.version.value());
     let own_tag = python.map(|version| format!(".cpython-{}{}", version.major(), version.minor()));
@@ -31,10 +33,15 @@ pub fn select(machine: &Machine, package: &mut NativePackage) {
     }
     package.binaries.retain(|binary| !is_foreign(binary));
 
-    let Some(torch_cuda) = machine.torch.value().and_then(|torch| torch.cuda.value()) else { return };
+    if let Some(cuda) = machine.torch.value().and_then(|torch| torch.cuda.value()) {
+        select_for_cuda(cuda, &machine.env, package);
+    }
+}
+
+pub(super) fn select_for_cuda(torch_cuda: &Version, env: &Environment, package: &mut NativePackage) {
+    package.binaries.append(&mut package.spares);
     let is_bitsandbytes = package.name == "bitsandbytes";
-    let forced = machine
-        .env
+    let forced = env
         .non_empty("BNB_CUDA_VERSION")
         .filter(|_| is_bitsandbytes)
         .and_then(|digits| cuda_of_tag(&format!("cu{digits}")));
@@ -66,7 +73,7 @@ pub fn select(machine: &Machine, package: &mut NativePackage) {
         );
     }
     for (path, fault) in rejected {
-        package.binaries.retain(|binary| Some(&binary.path) != path.as_ref());
+        package.spares.extend(package.binaries.extract_if(.., |binary| Some(&binary.path) == path.as_ref()));
         package.fault = package.fault.take().or(fault);
     }
 }
