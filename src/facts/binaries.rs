@@ -1,6 +1,6 @@
 //! The native code in a Python environment, or in the paths given to `inspect`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
@@ -160,6 +160,10 @@ impl Binary {
 }
 
 impl NativePackage {
+    pub fn paths(&self) -> BTreeSet<&PathBuf> {
+        self.binaries.iter().map(|binary| &binary.path).collect()
+    }
+
     /// Of each family, only one needs to work.
     pub fn families(&self) -> Vec<Vec<&Binary>> {
         let mut families: BTreeMap<String, Vec<&Binary>> = BTreeMap::new();

@@ -147,7 +147,10 @@ impl TorchChoice {
                 .binaries
                 .value()
                 .and_then(|all| all.packages.iter().find(|own| own.name == package.name));
-            earlier.into_iter().for_each(|earlier| package.clone_from(earlier));
+            // Unless it now loads another of its binaries.
+            if let Some(earlier) = earlier.filter(|earlier| earlier.paths() == package.paths()) {
+                package.clone_from(earlier);
+            }
             if package.links_torch && !keeps_abi {
                 let detail = "it was built against the torch that is replaced".to_owned();
                 package.fault = Some(LoadFault {

@@ -83,3 +83,19 @@ fn the_search_path_and_the_distributions_are_pythons_own() {
         }
     }
 }
+
+#[test]
+#[ignore = "needs real tools"]
+fn on_an_old_gpu_torch_leads_and_another_build_of_it_cures_bitsandbytes_too() {
+    let doctor = |command| {
+        Doctor::bare(&format!("{command} --assume gpu=P100 --python")).arg(python("torch-new")).report()
+    };
+    let alarms = doctor("check").alarms();
+    assert_eq!(alarms, ["error torch-lacks-gpu", "error package-lacks-gpu", "error package-lacks-gpu"]);
+    let plan = &doctor("fix").json["plan"];
+    assert_eq!(
+        (plan["steps"].as_array().unwrap().len(), &plan["remaining"]),
+        (1, &serde_json::json!([])),
+        "{plan}"
+    );
+}
