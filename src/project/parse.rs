@@ -10,7 +10,7 @@ use toml::de::{DeTable, DeValue};
 use super::{PYPROJECT, Project, Target, Waiver};
 use crate::facts::assume::Assumption;
 use crate::facts::{Location, Targets, Version, tables};
-use crate::suggest::did_you_mean;
+use crate::suggest::{did_you_mean, unseen_cause};
 
 const KEYS: [&str; 6] = ["targets", "for", "arch", "strict", "rules", "ignore"];
 const TARGET_KEYS: [&str; 2] = ["gpu", "driver"];
@@ -43,8 +43,10 @@ pub fn project(path: &Path, text: &str) -> Result<Project> {
         bail!("cannot read {}: it is larger than {} MiB", path.display(), MAX_BYTES >> 20);
     }
     let source = Source { path, text };
-    let document = DeTable::parse(text)
-        .map_err(|error| source.error(error.span().map_or(0, |span| span.start), error.message()))?;
+    let document = DeTable::parse(text).map_err(|error| {
+        let offset = error.span().map_or(0, |span| span.start);
+        source.error(offset, format!("{}{}", error.message(), unseen_cause(text, offset)))
+    })?;
     match our_table(document.get_ref()) {
         Some(ours) => source.settings(source.table(ours, "a table of settings")?),
         None if path.ends_with(PYPROJECT) => bail!("{} has no [tool.gpudoctor] table", path.display()),

@@ -7,7 +7,7 @@ use super::schema::{Rule, Scope};
 use super::template;
 use super::value::Kind;
 use super::vocabulary::{Term, Vocabulary, scope_of};
-use crate::suggest::did_you_mean;
+use crate::suggest::{did_you_mean, unseen_cause};
 
 /// The text to point at, and what is wrong with it.
 type Problem = (String, String);
@@ -59,8 +59,10 @@ impl Validator<'_> {
         if text.len() > MAX_RULE_BYTES {
             return Err(format!("{}: it is larger than {} KiB", path.display(), MAX_RULE_BYTES >> 10));
         }
-        let mut rule: Rule =
-            toml::from_str(text).map_err(|error| at(error.span().map(|span| span.start), error.message()))?;
+        let mut rule: Rule = toml::from_str(text).map_err(|error| {
+            let offset = error.span().map_or(0, |span| span.start);
+            at(Some(offset), &format!("{}{}", error.message(), unseen_cause(text, offset)))
+        })?;
         let name = |path: Option<&Path>| path?.file_stem()?.to_str().map(str::to_owned);
         rule.id = name(Some(path)).unwrap_or_default();
         rule.cause = rule.cause.or_else(|| name(path.parent())?.parse().ok());
@@ -73,6 +75,7 @@ impl Validator<'_> {
             if holds { Ok(()) } else { Err((culprit.to_owned(), message.to_owned())) }
         };
         require(rule.cause.is_some(), "", "put the file in a folder named after its cause, or give `cause`")?;
+        require(!rule.title.trim().is_empty(), "title", "a rule needs a title")?;
         require(!rule.sources.is_empty(), "sources", "a rule needs a source")?;
         require(
             !rule.needs_log() || !rule.log.is_empty(),

@@ -9,14 +9,19 @@ pub const MAX_LEVELS: usize = 16;
 /// The parser tries some twenty forms of `${name[index]…}`, and reads the index again for each.
 const LEVELS_OF_AN_INDEX: usize = 4;
 
-/// For text in which every bracket nests: arithmetic, a pattern, a test or a list in braces.
+/// For text in which every bracket nests: arithmetic, a pattern or a test.
 pub fn in_brackets(text: &str) -> bool {
-    is_too_deep(text, |_| true)
+    is_too_deep(text, MAX_LEVELS, |_| true)
+}
+
+/// For a list such as `{a,b}`, where each level costs far more.
+pub fn in_braces(text: &str) -> bool {
+    is_too_deep(text, MAX_LEVELS / 2, |_| true)
 }
 
 /// For a word or a here-document, where brackets are plain text outside an expansion.
 pub fn in_word(text: &str) -> bool {
-    is_too_deep(text, |previous| previous == b'$')
+    is_too_deep(text, MAX_LEVELS, |previous| previous == b'$')
 }
 
 pub fn in_program(tokens: &[Token]) -> bool {
@@ -45,7 +50,7 @@ fn is_in_name(byte: u8) -> bool {
 }
 
 /// `may_follow` says after which byte an outermost bracket counts.
-fn is_too_deep(text: &str, may_follow: impl Fn(u8) -> bool) -> bool {
+fn is_too_deep(text: &str, limit: usize, may_follow: impl Fn(u8) -> bool) -> bool {
     // Each open bracket's closer, with the levels inside it.
     let mut open: Vec<(u8, usize)> = Vec::new();
     let mut previous = b' ';
@@ -56,7 +61,7 @@ fn is_too_deep(text: &str, may_follow: impl Fn(u8) -> bool) -> bool {
             Some(closer) if !open.is_empty() || may_follow(previous) => {
                 let own = if byte == b'[' && is_in_name(previous) { LEVELS_OF_AN_INDEX } else { 1 };
                 let levels = own + open.last().map_or(0, |(_, levels)| *levels);
-                if levels > MAX_LEVELS {
+                if levels > limit {
                     return true;
                 }
                 open.push((closer, levels));

@@ -239,7 +239,7 @@ impl Shell<'_> {
     fn expand_braces(&mut self, written: Text) -> Vec<Text> {
         let text = written.as_str();
         let has_brace = text.match_indices('{').any(|(at, _)| !text[..at].ends_with('$'));
-        let parsed = (has_brace && !backtracking::in_brackets(text))
+        let parsed = (has_brace && !backtracking::in_braces(text))
             .then(|| word::parse_brace_expansions(text, &ParserOptions::default()).ok()?)
             .flatten();
         match parsed.as_deref().map(brace_words) {

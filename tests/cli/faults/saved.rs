@@ -40,13 +40,21 @@ fn how_a_file_was_saved_does_not_change_the_verdict() {
 }
 
 #[test]
-fn a_no_break_space_in_a_key_is_pointed_out() {
+fn what_cannot_be_seen_in_a_file_is_pointed_out() {
     let stage = Stage::empty();
     stage.write("a.yaml", "num_processes: 2\ndeepspeed_config:\n  zero_stage\u{a0}: 3\n");
     let report = Doctor::assuming("gpus=2")
         .within(stage.path(""))
         .report_on("accelerate launch --config_file a.yaml t.py");
     assert_mentions(&report.json["unchecked"], "`zero_stage` in a.yaml:3, which a no-break space");
+    stage
+        .write("pasted.toml", "\nstrict\u{a0}= true\n")
+        .write("site/pasted.toml", RULE.replace(' ', "\u{a0}"));
+    for option in ["--config pasted.toml", "--rules site"] {
+        assert_refused(&finish(on(&stage, &format!("check {option}"))), &["pasted.toml:", "no-break space"]);
+    }
+    stage.write("untitled/gpu-fault/a.toml", RULE.replace("Banned", ""));
+    assert_refused(&finish(on(&stage, "check --rules untitled")), &["a.toml:1", "needs a title"]);
 }
 
 #[test]

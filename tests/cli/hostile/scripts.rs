@@ -76,6 +76,7 @@ fn nestings_that_the_shell_parser_cannot_finish_are_refused() {
     assert_script_reports(&stage, "torchrun --nproc_per_node 8 a.py <<'' \\", "launch-exceeds-gpus");
     let values = [
         nest("{", "a", "", 60),
+        format!("{} ", nest("{", "a", "", 14)).repeat(500),
         format!("$(({}))", nest("a[", "1", "]", 3)),
         "; P='+('; for n in {1..17}; do P=$P$P; done; [[ a == $P ]]".to_owned(),
     ];
