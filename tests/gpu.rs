@@ -31,6 +31,19 @@ fn the_healthy_machine_passes_everything() {
 
 #[test]
 #[ignore = "needs a GPU"]
+fn inspect_sees_the_same_gpu_with_nvml_and_without() {
+    let folder = TempDir::new().unwrap();
+    let ptx = folder.path().join("k.ptx");
+    std::fs::write(&ptx, ".version 7.0\n.target sm_80\n").unwrap();
+    let inspect = || Doctor::here("inspect").arg(&ptx);
+    let (listed, asked) = (inspect().report(), inspect().env("CUDA_VISIBLE_DEVICES", "0").report());
+    assert_mentions(asked.row("GPU"), listed.row("GPU"));
+    assert_eq!((listed.row("Driver"), &listed.json["files"]), (asked.row("Driver"), &asked.json["files"]));
+    assert_eq!(listed.json["files"][0]["runs"], true);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
 fn cublas_is_the_one_that_torch_loads() {
     let script = "import torch; a = torch.ones(9, 9, device='cuda'); a @ a\n\
         print(next(line.split()[-1] for line in open('/proc/self/maps') if '/libcublas.so' in line))";

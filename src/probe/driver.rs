@@ -8,7 +8,7 @@ use crate::facts::{
 };
 use crate::host::{Host, files};
 use crate::parallel;
-use crate::worker::{self, Event, Job, Survey, Transcript};
+use crate::worker::{self, Event, Job, Transcript};
 
 const NVIDIA_VENDOR: &str = "0x10de";
 const DISPLAY_CLASS: &str = "0x03";
@@ -16,12 +16,21 @@ const DRIVER_NOT_LOADED: i64 = 9;
 /// After one GPU has used up the deadline, the others get this share of it again.
 const SECOND_TRY_SHARE: u32 = 5;
 
-pub fn probe(host: &Host, mut machine: Machine, counts_errors: bool) -> Machine {
-    let survey = Survey { first: 0, counts_errors };
+/// Only which GPUs and which driver there are, and nothing of their health.
+pub fn glance(host: &Host, mut machine: Machine) -> Machine {
+    let Some(gpus) = super::listed_gpus::probe(host, &machine) else { return probe(host, machine) };
+    let driver = &mut machine.driver;
+    record_libcuda(driver, worker::run(host, &Job::Libcuda { nodes: Vec::new() }, host.timeout));
+    driver.module = module_version(host);
+    driver.version = driver.module.clone();
+    Machine { gpus, ..machine }
+}
+
+pub fn probe(host: &Host, mut machine: Machine) -> Machine {
     let is_wsl = machine.system.os.value() == Some(&Os::Wsl);
     let nodes: &[&str] = if is_wsl { &["/dev/dxg"] } else { &["/dev/nvidiactl", "/dev/nvidia-uvm"] };
     let jobs = [
-        Job::Nvml(survey),
+        Job::Nvml { first: 0 },
         Job::Libcuda { nodes: nodes.iter().map(|node| host.system_path(node)).collect() },
     ];
     let mut transcripts = parallel::each(&jobs, |job| worker::run(host, job, host.timeout)).into_iter();
@@ -29,7 +38,7 @@ pub fn probe(host: &Host, mut machine: Machine, counts_errors: bool) -> Machine 
     machine.driver.cards =
         if is_wsl { Fact::unknown("WSL hides the PCI bus") } else { cards(host, &machine) };
     if let Some((nvml, libcuda)) = transcripts.next().zip(transcripts.next()) {
-        let despite_hang = gpus_around_hung_one(host, &nvml, survey);
+        let despite_hang = gpus_around_hung_one(host, &nvml);
         record_nvml(&mut machine, nvml);
         despite_hang.into_iter().for_each(|gpus| machine.gpus = Fact::known(gpus, "NVML"));
         record_libcuda(&mut machine.driver, libcuda);
@@ -50,7 +59,7 @@ pub fn probe(host: &Host, mut machine: Machine, counts_errors: bool) -> Machine 
 }
 
 /// The whole list, when NVML hung on one GPU and answers for the rest.
-fn gpus_around_hung_one(host: &Host, first_try: &Transcript, survey: Survey) -> Option<Vec<Gpu>> {
+fn gpus_around_hung_one(host: &Host, first_try: &Transcript) -> Option<Vec<Gpu>> {
     let hang = first_try.trouble.clone().filter(|trouble| matches!(trouble, Trouble::Hung { .. }))?;
     let count = first_try.events.iter().find_map(|event| match event {
         Event::GpuCount(count) => Some(*count),
@@ -65,7 +74,7 @@ fn gpus_around_hung_one(host: &Host, first_try: &Transcript, survey: Survey) -> 
         ..Gpu::default()
     });
     if gpus.len() < count {
-        let rest = Job::Nvml(Survey { first: gpus.len() as u32, ..survey });
+        let rest = Job::Nvml { first: gpus.len() as u32 };
         gpus.extend(worker::run(host, &rest, host.timeout / SECOND_TRY_SHARE).gpus());
     }
     (gpus.len() == count).then_some(gpus)

@@ -7,6 +7,7 @@ mod compiler;
 mod driver;
 mod gpu_code;
 mod limits;
+mod listed_gpus;
 mod packages;
 mod python;
 mod system;
@@ -57,11 +58,13 @@ pub fn machine(host: &Host, options: Options) -> Result<Machine> {
     let env = Environment::record(|name| host.var(name).map(|value| value.to_string_lossy().into_owned()));
     let bare =
         Machine { system: system::probe(host), limits: limits::probe(host), env, ..Machine::default() };
-    if options.depth == Depth::System {
-        return Ok(bare);
+    match options.depth {
+        Depth::System => return Ok(bare),
+        Depth::Hardware => return Ok(driver::glance(host, bare)),
+        Depth::Usual | Depth::Alternatives => {}
     }
     let (hardware, software) = scope(|threads| {
-        let hardware = threads.spawn(|| driver::probe(host, bare.clone(), options.depth != Depth::Hardware));
+        let hardware = threads.spawn(|| driver::probe(host, bare.clone()));
         let (still_probing, done) = channel::<()>();
         let bare = &bare;
         threads.spawn(move || {
@@ -98,9 +101,6 @@ pub fn make_printable(machine: &mut Machine) {
 }
 
 fn software(host: &Host, options: Options, mut machine: Machine) -> Result<Machine> {
-    if options.depth == Depth::Hardware {
-        return Ok(machine);
-    }
     machine.python = python::probe(host, options.python)?;
     machine.packages = packages::probe(&machine.python);
     machine.torch = torch::probe(&machine);

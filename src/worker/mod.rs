@@ -18,7 +18,7 @@ use std::os::fd::AsFd;
 use std::process::ExitCode;
 use std::time::Duration;
 
-pub use protocol::{Event, Job, LinkJob, LinkTest, MARKER, Survey, Target, Transcript, Trial, TrialJob};
+pub use protocol::{Event, Job, LinkJob, LinkTest, MARKER, Target, Transcript, Trial, TrialJob};
 
 use crate::facts::Version;
 use crate::host::{Host, process};
@@ -47,7 +47,7 @@ pub fn serve(job: &str) -> ExitCode {
     let Ok(channel) = take_standard_output() else { return ExitCode::from(2) };
     protocol::report_to(channel);
     match job {
-        Job::Nvml(survey) => nvml::run(survey),
+        Job::Nvml { first } => nvml::survey(first),
         Job::Libcuda { nodes } => inventory::libcuda(&nodes),
         Job::Start => drop(inventory::start()),
         Job::Trials(job) => trials::run(&job),

@@ -7,16 +7,16 @@ use nvml_wrapper::enum_wrappers::device::{ComputeMode as NvmlComputeMode, EccCou
 use nvml_wrapper::error::NvmlError;
 use nvml_wrapper::{Device, Nvml};
 
-use super::{Event, Survey, call, open_library};
+use super::{Event, call, open_library};
 use crate::facts::{Capability, ComputeMode, Fact, Gpu, Mig, RowRemap, Status};
 
 const LIBRARY: &str = "libnvidia-ml.so.1";
 const SOURCE: &str = "NVML";
 
-pub fn run(survey: Survey) {
+pub fn survey(first: u32) {
     let status = match open_library(LIBRARY.as_ref()) {
         Ok(library) => Fact::known(
-            report_gpus(library, survey).map_or_else(|error| failure(&error), |()| Status::Ok),
+            report_gpus(library, first).map_or_else(|error| failure(&error), |()| Status::Ok),
             SOURCE,
         ),
         Err(reason) => Fact::absent(reason),
@@ -24,7 +24,7 @@ pub fn run(survey: Survey) {
     Event::Nvml(status).send();
 }
 
-fn report_gpus(library: &Library, survey: Survey) -> Result<(), NvmlError> {
+fn report_gpus(library: &Library, first: u32) -> Result<(), NvmlError> {
     // Never shut down: that takes time, and panics on a library without the symbol.
     let nvml: &Nvml = Box::leak(Box::new(ask("nvmlInit", Nvml::init)?));
     if let Some(version) = nvml.sys_driver_version().ok().and_then(|text| text.parse().ok()) {
@@ -32,9 +32,9 @@ fn report_gpus(library: &Library, survey: Survey) -> Result<(), NvmlError> {
     }
     let count = ask("nvmlDeviceGetCount", || nvml.device_count())?;
     Event::GpuCount(count as usize).send();
-    for index in survey.first..count {
+    for index in first..count {
         let gpu = match ask(&format!("NVML's query of GPU {index}"), || nvml.device_by_index(index)) {
-            Ok(device) => describe(library, &device, survey),
+            Ok(device) => describe(library, &device),
             Err(error) => Gpu { fault: Some(failure(&error)), ..Gpu::default() },
         };
         let name = if gpu.name.is_empty() { format!("GPU {index}") } else { gpu.name };
@@ -48,23 +48,18 @@ fn ask<T>(what: &str, query: impl FnOnce() -> T) -> T {
     query()
 }
 
-fn describe(library: &Library, device: &Device, survey: Survey) -> Gpu {
+fn describe(library: &Library, device: &Device) -> Gpu {
     let name = device.name();
     let capability = device.cuda_compute_capability();
-    let ecc =
-        survey.counts_errors.then(|| device.total_ecc_errors(MemoryError::Uncorrected, EccCounter::Volatile));
+    let ecc = device.total_ecc_errors(MemoryError::Uncorrected, EccCounter::Volatile);
     let compute_mode = device.compute_mode().map(|mode| match mode {
         NvmlComputeMode::Default => ComputeMode::Shared,
         NvmlComputeMode::Prohibited => ComputeMode::Prohibited,
         _ => ComputeMode::Exclusive,
     });
     let is_lost = |error: &&NvmlError| matches!(error, NvmlError::GpuLost | NvmlError::ResetRequired);
-    let errors = [
-        name.as_ref().err(),
-        capability.as_ref().err(),
-        ecc.as_ref().and_then(|count| count.as_ref().err()),
-        compute_mode.as_ref().err(),
-    ];
+    let errors =
+        [name.as_ref().err(), capability.as_ref().err(), ecc.as_ref().err(), compute_mode.as_ref().err()];
     let fault = errors.into_iter().flatten().find(is_lost).map(failure);
     let name = name.unwrap_or_default();
     let (uuid, mig) = (device.uuid().ok(), mig(device));
@@ -81,7 +76,7 @@ fn describe(library: &Library, device: &Device, survey: Survey) -> Gpu {
         memory_bytes: memory.map(|(total, _)| *total),
         free_bytes: memory.map(|(_, free)| *free),
         compute_mode: fact(compute_mode),
-        uncorrected_ecc_errors: ecc.map(fact).unwrap_or_default(),
+        uncorrected_ecc_errors: fact(ecc),
         row_remap: Fact::stated(row_remap(library, handle), SOURCE),
         name,
         uuid,

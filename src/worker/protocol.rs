@@ -27,7 +27,10 @@ pub(super) fn report_to(channel: File) {
 
 #[derive(Serialize, Deserialize)]
 pub enum Job {
-    Nvml(Survey),
+    /// Describes the GPUs from this one on.
+    Nvml {
+        first: u32,
+    },
     /// Loads `libcuda` and opens the device files, without starting CUDA.
     Libcuda {
         #[serde(with = "As::<Vec<AnyPath>>")]
@@ -36,14 +39,6 @@ pub enum Job {
     Start,
     Trials(TrialJob),
     Link(LinkJob),
-}
-
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Survey {
-    /// The GPUs before this one are passed over.
-    pub first: u32,
-    /// Whether to read the ECC counter, which takes 3 ms for each GPU.
-    pub counts_errors: bool,
 }
 
 /// A GPU to run on.

@@ -154,3 +154,26 @@ fn hidden_gpus_are_not_judged() {
         seeing(devices).assert_only_error("visible-devices-hides-all");
     }
 }
+
+#[test]
+fn inspect_asks_nvml_only_when_the_kernels_list_leaves_doubt() {
+    let stage = Stage::with_driver();
+    stage.write("k.ptx", ".version 8.0\n.target sm_80\n");
+    let list = |minor: u32, model: &str| {
+        let information = format!("Model: \t\t {model}\nIRQ:   \t\t 41\nDevice Minor: \t {minor}\n");
+        stage.write(&format!("proc/driver/nvidia/gpus/0000:0{minor}:00.0/information"), information);
+    };
+    let inspect = || stage.doctor("inspect").arg(stage.path("k.ptx"));
+    // NVML answers with an H100, so a T4 shows that it was not asked.
+    list(0, "Tesla T4");
+    list(1, "NVIDIA A10G");
+    stage.write("dev/nvidia0", "");
+    let report = inspect().report();
+    assert_mentions(&report.assert_only_error("package-lacks-gpu")["title"], "Tesla T4");
+    assert_mentions(report.row("Driver"), "580.95.05, CUDA up to 13.0");
+    assert_mentions(inspect().env("CUDA_VISIBLE_DEVICES", "0").report().row("GPU"), "H100");
+    stage.write("dev/nvidia1", "");
+    assert_mentions(inspect().report().row("GPU"), "H100");
+    (0..2).for_each(|minor| list(minor, "NVIDIA Graphics Device"));
+    assert_mentions(inspect().report().row("GPU"), "H100");
+}

@@ -57,7 +57,8 @@ fn a_signal_ends_hung_probes() {
         ("explain quiet.log", Signal::TERM),
     ] {
         let doctor = on(&stage, command).env("FAKE_FAULTS", "nvmlInit_v2=hang");
-        interrupt(&stage, doctor, signal, &["sleep", "Nvml"]);
+        // The tests themselves may be under nohup.
+        interrupt(&stage, after(&["--default-signal=HUP"], ":", doctor), signal, &["sleep", "Nvml"]);
     }
 }
 
