@@ -232,3 +232,34 @@ fn same_hash(table: &[U32<LittleEndian>], hash: u32) -> Option<Vec<usize>> {
 fn lossy(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A library whose undefined symbols all have the same name, of one MiB.
+    fn importing(count: u64) -> Vec<u8> {
+        const NAME: u64 = 1 << 20;
+        let header = [
+            0x0001_0102_464C_457F,
+            0,
+            3 | 62 << 16 | 1 << 32,
+            0,
+            0,
+            64,
+            64 << 32,
+            64 << 16 | 3 << 32 | 2 << 48,
+        ];
+        let symbols = [11 << 32, 0, 0, 256, 24 * count, 2, 8, 24];
+        let names = [3 << 32, 0, 0, 256 + 24 * count, NAME + 1, 0, 1, 0];
+        let words = [header, [0; 8], symbols, names].concat().into_iter().chain((0..3 * count).map(|_| 0));
+        words.flat_map(u64::to_le_bytes).chain(vec![b'a'; NAME as usize]).chain([0]).collect()
+    }
+
+    #[test]
+    fn names_that_overlap_count_towards_the_limit() {
+        let imports = |count| Elf::parse(&importing(count)[..]).unwrap().imports(|_| true);
+        assert_eq!(imports(2).unwrap().len(), 2);
+        assert_eq!(imports(65), Err(ElfError::Damaged("its symbols' names exceed 64 MiB".to_owned())));
+    }
+}
