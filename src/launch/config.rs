@@ -6,6 +6,7 @@ use super::Malformed;
 use super::flags::positive;
 use super::reader::Reader;
 use crate::facts::{Fact, Location};
+use crate::formats::python_config::{self, SyntaxError};
 use crate::script::{Text, is_hole};
 
 /// Deeper than any config, and shallow enough for a recursive parser.
@@ -37,24 +38,16 @@ impl<'a> Config<'a> {
     ) -> (Option<Self>, Option<Malformed>) {
         let source =
             if syntax == Syntax::Yaml { text.as_str().to_owned() } else { with_holes_quoted(text.as_str()) };
-        let parsed = match syntax {
-            Syntax::Yaml => serde_saphyr::from_str::<Value>(&source).map_err(|error| {
-                let (line, column) =
-                    error.location().map_or((1, 1), |at| (at.line() as usize, at.column() as usize));
-                (error.without_snippet().to_string(), line, column)
-            }),
-            _ => serde_json::from_str(&source)
-                .map_err(|error| (error.to_string(), error.line(), error.column())),
-        };
-        let (message, line, column) = match parsed {
+        let parse = if syntax == Syntax::Yaml { python_config::yaml } else { python_config::json };
+        let SyntaxError { problem, line, column } = match parse(&source) {
             Ok(root @ Value::Object(_)) => {
                 let config = Self { reader, text, root };
                 config.note_lookalike_keys(&config.root);
                 return (Some(config), None);
             }
-            Ok(Value::Null) if syntax == Syntax::Yaml => ("it is empty".to_owned(), 1, 1),
-            Ok(_) => ("it is not a mapping of keys to values".to_owned(), 1, 1),
-            Err(problem) => problem,
+            Ok(Value::Null) if syntax == Syntax::Yaml => SyntaxError::at_start("it is empty"),
+            Ok(_) => SyntaxError::at_start("it is not a mapping of keys to values"),
+            Err(error) => error,
         };
         if text.known().is_none() {
             reader.unknown::<()>(text.as_str());
@@ -67,9 +60,7 @@ impl<'a> Config<'a> {
             .then(|| deser_hjson::from_str::<Value>(&ascii()).ok());
         let lenient = lenient.flatten().filter(|root| root.as_object().is_some_and(|keys| !keys.is_empty()));
         let offset: usize = source.split_inclusive('\n').take(line.saturating_sub(1)).map(str::len).sum();
-        let location =
-            text.location_at(offset).map(|at| Location { column: Some(column.max(1)), ..at.clone() });
-        let problem = message.split(" at line ").next().unwrap_or_default().to_owned();
+        let location = text.location_at(offset).map(|at| Location { column: Some(column), ..at.clone() });
         let malformed = Malformed { what, problem, location, is_tolerated: lenient.is_some() };
         (lenient.map(|root| Self { reader, text, root }), Some(malformed))
     }

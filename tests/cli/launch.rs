@@ -126,6 +126,19 @@ fn a_malformed_config_has_its_line_and_column() {
 }
 
 #[test]
+fn a_config_that_only_python_would_take_is_judged_like_any_other() {
+    let stage = Stage::empty();
+    stage.write("m/config.json", r#"{"time_step_limit": [0.0, Infinity], "num_attention_heads": 12}"#);
+    stage.write("ds.json", r#"{"gradient_clipping": Infinity, "train_batch_size": 6}"#);
+    stage.write("a.yaml", "distributed_type: MULTI_GPU\nnum_processes: 2\nnum_processes: 4\n");
+    let served = check(&stage, "gpus=8", "vllm serve ./m --tensor-parallel-size 8");
+    assert_eq!(place(&served, "heads-do-not-fit-tensor-size"), "m/config.json:1");
+    let trained =
+        check(&stage, "gpus=4", "accelerate launch --config_file a.yaml train.py --deepspeed ds.json");
+    assert_eq!(place(&trained, "deepspeed-batch-equation"), "ds.json:1");
+}
+
+#[test]
 fn scripts_and_configs_are_read_however_they_were_saved() {
     let files = [
         ("go.sh", "N=2\naccelerate launch --config_file a.yaml \\\n  train.py --deepspeed ds.json\n"),

@@ -45,8 +45,6 @@ pub fn read(reader: &Reader, state: &State, name: &Text, loaded_width: u64, job:
         return reader.note(format!("the model {}, whose config.json is not here", name.shown()));
     };
     let text = reader.optional_file(state, &folder, "config.json");
-    // Python's parser takes these, and a strict one does not.
-    let text = text.filter(|text| !["NaN", "Infinity"].iter().any(|word| text.as_str().contains(word)));
     let Some(config) = text.and_then(|text| reader.config(text, Syntax::Json, "model config", job)) else {
         return;
     };
