@@ -179,7 +179,7 @@ impl<'a> Scanner<'a> {
         for (watch, hit) in matched {
             statements::record(watch.signature, hit, scan);
             if let Some(rule) = watch.rule {
-                scan.hits.entry(rule.id.clone()).or_insert_with(|| hit.clone());
+                scan.hits.entry(rule.id.clone()).or_insert_with(|| with_readable_symbol(hit.clone()));
             }
         }
         for (key, value) in from_tables {
@@ -215,14 +215,17 @@ impl Watch<'_> {
 
 fn named_captures(regex: &Regex, line: &str) -> BTreeMap<String, String> {
     let found = regex.captures(line);
-    let capture = |name: &str| {
-        let text = found.as_ref()?.name(name)?.as_str().trim();
-        Some((
-            name.to_owned(),
-            if name == "symbol" { crate::formats::symbol::demangle(text) } else { text.to_owned() },
-        ))
-    };
+    let capture =
+        |name: &str| Some((name.to_owned(), found.as_ref()?.name(name)?.as_str().trim().to_owned()));
     regex.capture_names().flatten().filter_map(capture).collect()
+}
+
+/// Done after the scan, so that a demangler which was left running does not last as long as the log.
+fn with_readable_symbol(mut hit: Hit) -> Hit {
+    if let Some(symbol) = hit.captures.get_mut("symbol") {
+        *symbol = crate::formats::symbol::demangle(symbol);
+    }
+    hit
 }
 
 /// The line, shortened around `focus` if it is long.

@@ -162,6 +162,17 @@ fn a_symbol_that_doubles_itself_is_cut_short() {
 }
 
 #[test]
+fn a_symbol_that_makes_the_demangler_backtrack_does_not_hang() {
+    // Any deeper, and the parser would stop at its own limit on recursion.
+    let conversions = format!("_ZN3c10{}", "cvT_I".repeat(24));
+    for tail in ["X".to_owned(), format!("i{}", "E".repeat(24)), "St6vectorIiE".repeat(20)] {
+        let stage = Stage::empty();
+        stage.write("log", format!("ImportError: /a/b.so: undefined symbol: {conversions}{tail}\n"));
+        assert_reports(&stage, "explain --no-probe log", "extension-built-for-other-torch");
+    }
+}
+
+#[test]
 fn devices_and_fifos_end() {
     let stage = Stage::empty();
     assert_refused(&stage, "explain --no-probe /dev/zero", "/dev/zero", "a line of more than 64 MiB");
